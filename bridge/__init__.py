@@ -1,0 +1,1 @@
+"""The edge: server, dispatch, configuration, client and command line."""

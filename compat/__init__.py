@@ -1,0 +1,1 @@
+"""One Provider interface over agents, remote providers and gateways."""

@@ -1,0 +1,153 @@
+"""The interface between the orchestrator and whatever runs a turn."""
+
+import asyncio
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+from typing import Protocol
+
+from contract.approvals import Action
+from contract.events import Event, TextEvent
+from contract.providers import Health, ProviderMetadata
+from contract.turns import AgentMode, Failure, Usage
+
+
+class ProviderError(Exception):
+    """A session could not be started. The health's words are fit for a client to read."""
+
+    def __init__(self, health: Health) -> None:
+        super().__init__(health.explanation)
+        self.health = health
+
+
+@dataclass(frozen=True, slots=True)
+class SessionSpec:
+    user: str
+    directory: Path
+    # The `Conversation.ref` of an earlier conversation whose context is to be reloaded.
+    resume: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """A file that came with the prompt. The bridge has already saved it at `path`."""
+
+    name: str
+    mime_type: str
+    path: Path
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    turn_id: str
+    text: str
+    model: str | None = None
+    mode: AgentMode = "default"
+    thinking: str | None = None
+    attachments: tuple[Attachment, ...] = ()
+    # The previous turn was cancelled, failed or cut off, and must not be carried out now.
+    follows_unfinished: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How the provider ended a turn. With a `failure`, `error` says why in plain words."""
+
+    # One of ACP's: end_turn, cancelled, refusal, max_tokens, max_turn_requests.
+    stop_reason: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    failure: Failure | None = None
+    error: str | None = None
+    # The whole answer, only where it is not the streamed text joined together.
+    output: str | None = None
+
+
+class Verdict(Enum):
+    ALLOW = auto()
+    DENY = auto()
+    # Nobody decided: the turn is being cancelled, or there is no turn.
+    WITHDRAWN = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    verdict: Verdict
+    # For a question: the id of the choice, or the text if it offered none.
+    choice: str | None = None
+
+
+class Listener(Protocol):
+    """Hears a conversation for as long as it lives, between turns too. Calls are in order."""
+
+    def text(self, kind: type[TextEvent], text: str) -> None:
+        """More of the answer or of the reasoning. Join what arrived together into one call."""
+
+    def event(self, event: Event) -> None:
+        """A tool, plan, commands, content or usage event."""
+
+    def mode_changed(self, mode: AgentMode) -> None:
+        """The agent entered or left plan mode by itself."""
+
+    def log(self, text: str) -> None:
+        """Diagnostics such as stderr, with the secrets that the provider knows of masked."""
+
+    def ask(self, action: Action, patience: float | None = None) -> asyncio.Future[Answer]:
+        """Hold an action until it is decided. Cancel the future to withdraw the request.
+
+        `patience` is the number of seconds after which the agent would give up by itself.
+        """
+
+    def backlog(self) -> asyncio.Future[None] | None:
+        """If the store has fallen behind, a future: read no more input until it is done."""
+
+
+class Conversation(Protocol):
+    """One session's live agent. It runs one `send` at a time."""
+
+    @property
+    def ref(self) -> str:
+        """What a later `SessionSpec.resume` needs in order to reload this context."""
+
+    @property
+    def restored(self) -> bool:
+        """Whether the context named by `resume` was reloaded. If not, this one is blank."""
+
+    @property
+    def usable(self) -> bool:
+        """False once it has died or needs a restart. The owner then closes it."""
+
+    @property
+    def model(self) -> str | None:
+        """The model in use, if known."""
+
+    async def send(self, message: Message) -> Outcome:
+        """Apply the message's model and mode, then run the turn to its end.
+
+        The turn's updates reach the listener before this returns. Whatever goes wrong at the
+        provider is an outcome with a `failure`, not an exception. If the call is cancelled, the
+        owner closes the conversation.
+        """
+
+    def cancel(self) -> None:
+        """Ask the running `send` to end soon, even if its prompt has not gone out yet."""
+
+    async def close(self) -> None:
+        """Stop the agent and all that it started, in bounded time. Safe to repeat."""
+
+
+class Provider(Protocol):
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def metadata(self) -> ProviderMetadata: ...
+
+    async def probe(self) -> Health:
+        """Find out whether a session could start now. Ends in bounded time, and never raises."""
+
+    async def start(self, spec: SessionSpec, listener: Listener) -> Conversation:
+        """Start a conversation in bounded time, or raise `ProviderError`.
+
+        History that the agent replays does not reach the listener. A start that fails or is
+        cancelled leaves nothing running.
+        """

@@ -1,0 +1,32 @@
+"""How providers describe themselves and their health."""
+
+from typing import Literal
+
+from contract.routing import Target
+from contract.wire import Record
+
+ProbeStatus = Literal["checking", "ok", "missing", "broken", "unauthenticated"]
+
+
+class ProviderMetadata(Record, frozen=True):
+    label: str
+    target: Target = "single-agent"
+    category: Literal["native", "protocol-adapter"] = "native"
+    # It runs as a process on this machine, and so needs a slot.
+    local: bool = True
+    # Routing may choose it when the caller names no provider.
+    automatic: bool = True
+
+
+class Health(Record, frozen=True):
+    """What a probe found. Unless the status is `ok`, it says why and what to do."""
+
+    status: ProbeStatus
+    reason: str = ""
+    remedy: str = ""
+    version: str = ""
+    models: tuple[str, ...] = ()
+
+    @property
+    def explanation(self) -> str:
+        return f"{self.reason} {self.remedy}".strip()

@@ -1,0 +1,117 @@
+"""Params and results of the `session.*` methods other than a turn's own."""
+
+from datetime import datetime
+from typing import Generic, Literal, TypeVar
+
+from contract.turns import AgentMode, Permission, Usage
+from contract.wire import Count, Name, PageSize, Params, PathText, PositiveCount, Record, Seconds
+
+SessionStatus = Literal["idle", "running", "closed"]
+WaitingOn = Literal["slot", "startup", "agent", "tool", "approval"]
+
+# Clients read events as types. The server passes on the stored bytes without decoding them.
+E = TypeVar("E")
+
+
+class SessionRef(Params):
+    session_id: Name
+    thread_id: Name | None = None
+
+
+class WaitParams(SessionRef):
+    turn_id: Name | None = None
+    timeout_seconds: Seconds | None = None
+
+
+class EventsParams(SessionRef):
+    # Default: from the oldest event that is kept.
+    after: Count | None = None
+    limit: PositiveCount = 1000
+
+
+class EventParams(SessionRef, kw_only=True):
+    offset: PositiveCount
+
+
+class SubscribeParams(SessionRef):
+    # Default: only new events.
+    after: Count | None = None
+
+
+class ConfigureParams(SessionRef):
+    model: Name | None = None
+    permission: Permission | None = None
+    agent_mode: AgentMode | None = None
+
+
+class CancelParams(SessionRef):
+    turn_id: Name | None = None
+    clear_queue: bool = False
+
+
+class ListParams(Params):
+    status: SessionStatus | None = None
+    provider: Name | None = None
+    working_directory: PathText | None = None
+    thread_id: Name | None = None
+    cursor: Name | None = None
+    limit: PageSize = 50
+
+
+class Session(Record):
+    session_id: str
+    thread_id: str
+    user: str
+    title: str
+    status: SessionStatus
+    # The turn that is running or next to run.
+    turn_id: str | None
+    # How many turns wait behind it.
+    queued: int
+    pending_approvals: list[str]
+    waiting_on: WaitingOn | None
+    offset: int
+    provider: str | None
+    model: str | None
+    permission: Permission
+    agent_mode: AgentMode
+    working_directory: str
+    usage: Usage
+    created_at: datetime
+    last_activity_at: datetime
+
+
+class SessionPage(Record):
+    sessions: list[Session]
+    cursor: str | None
+
+
+class EventPage(Record, Generic[E]):
+    events: list[E]
+    offset: int
+
+
+class AgentLogs(Record):
+    session_id: str
+    stderr: str
+
+
+class Subscribed(Record):
+    subscribed: bool
+    # The log's last offset when the subscription began.
+    offset: int | None = None
+
+
+class Cancelled(Record):
+    accepted: bool
+    cancelled: bool
+
+
+class Closed(Record):
+    accepted: bool
+    closed: bool
+
+
+class Deleted(Record):
+    accepted: bool
+    deleted: bool

@@ -1,0 +1,78 @@
+"""The configuration file's tables, with their defaults. An unknown key is an error."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import field
+
+from contract.wire import Count, PositiveCount, PositiveSeconds, Seconds
+
+MIB = 1024 * 1024
+
+Command = Annotated[list[str], msgspec.Meta(min_length=1)]
+OnTimeout = Literal["deny", "cancel"]
+
+
+class Table(msgspec.Struct, forbid_unknown_fields=True):
+    pass
+
+
+class ProviderSettings(Table):
+    command: Command | None = None
+    env: dict[str, str] = {}
+    pass_env: list[str] = []
+    label: str | None = None
+    enabled: bool = True
+
+
+class RuntimeSettings(Table):
+    idle_ttl: PositiveSeconds = 86400
+    max_live: PositiveCount = 8
+    max_waiting: Count = 16
+    cancel_grace: Seconds = 5
+    turn_timeout: PositiveSeconds = 3600
+    start_timeout: PositiveSeconds = 90
+    heartbeat: PositiveSeconds = 20
+
+
+class KindTimeout(Table):
+    timeout: Seconds | None = None
+    on_timeout: OnTimeout | None = None
+
+
+class ApprovalSettings(Table):
+    timeout: Seconds = 3600
+    on_timeout: OnTimeout = "deny"
+    plan: KindTimeout = field(default_factory=KindTimeout)
+    question: KindTimeout = field(default_factory=KindTimeout)
+
+
+class Limits(Table):
+    request_bytes: PositiveCount = 40 * MIB
+    nesting: PositiveCount = 64
+    batch_calls: PositiveCount = 100
+    calls_in_flight: PositiveCount = 256
+    subscriptions: PositiveCount = 1024
+    agent_line_bytes: PositiveCount = 64 * MIB
+    frame_bytes: Annotated[int, msgspec.Meta(ge=64 * 1024)] = MIB
+    output_chars: PositiveCount = 16 * MIB
+    queued_turns: Count = 32
+    pending_approvals: PositiveCount = 64
+
+
+class Retention(Table):
+    # How many of a session's newest events are kept. Default: all.
+    events: PositiveCount | None = None
+
+
+class Settings(Table):
+    listen: str = "127.0.0.1:8787"
+    data_dir: str | None = None
+    database: str | None = None
+    public_url: str | None = None
+    allowed_origins: list[str] = []
+    providers: dict[str, ProviderSettings] = {}
+    runtime: RuntimeSettings = field(default_factory=RuntimeSettings)
+    approvals: ApprovalSettings = field(default_factory=ApprovalSettings)
+    limits: Limits = field(default_factory=Limits)
+    retention: Retention = field(default_factory=Retention)

@@ -1,0 +1,1 @@
+"""The one entry for all work: sessions, approvals, accounts and their store."""

@@ -1,0 +1,1 @@
+"""Picks the target of a turn."""
