@@ -8,7 +8,7 @@ from contract.wire import Record
 ProbeStatus = Literal["checking", "ok", "missing", "broken", "unauthenticated"]
 
 
-class ProviderMetadata(Record, frozen=True):
+class ProviderMetadata(Record):
     label: str
     target: Target = "single-agent"
     category: Literal["native", "protocol-adapter"] = "native"
@@ -18,7 +18,7 @@ class ProviderMetadata(Record, frozen=True):
     automatic: bool = True
 
 
-class Health(Record, frozen=True):
+class Health(Record):
     """What a probe found. Unless the status is `ok`, it says why and what to do."""
 
     status: ProbeStatus

@@ -66,7 +66,7 @@ class Failure(StrEnum):
     INTERNAL = "INTERNAL"
 
 
-class Usage(Sparse, frozen=True):
+class Usage(Sparse):
     """Tokens, as far as the agent reports them."""
 
     input_tokens: int = 0
