@@ -1,0 +1,1 @@
+"""One client for version 1 of the Agent Client Protocol, over any transport."""

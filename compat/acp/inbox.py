@@ -1,0 +1,179 @@
+"""Everything that an agent sends of its own accord, on its way to the listener."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from compat.acp import questions, tools, updates
+from compat.acp.framing import Run, mend
+from compat.acp.peer import METHOD_NOT_FOUND, Link, Peer, RequestId, RpcError, as_object
+from compat.acp.quirks import Quirks, TurnTrace
+from compat.provider import Answer, Listener, Verdict
+from contract.events import CommandsEvent, DeltaEvent, TextEvent, UsageEvent
+from contract.wire import Json
+
+MAX_REMEMBERED_CALLS = 256
+LAST_TEXT_CHARS = 4000
+
+_WITHDRAWN = Answer(Verdict.WITHDRAWN)
+
+
+class Inbox:
+    """The peer's handler. Every question that it takes in is answered exactly once."""
+
+    def __init__(
+        self,
+        connect: Callable[[Peer], Link],
+        directory: Path,
+        listener: Listener,
+        quirks: Quirks,
+        mask: Callable[[str], str],
+        settings_changed: Callable[[Json], None],
+    ) -> None:
+        self._directory = directory
+        self._listener = listener
+        self._quirks = quirks
+        self._mask = mask
+        self._settings_changed = settings_changed
+        self._calls: dict[str, Json] = {}
+        self._asking: dict[RequestId, tuple[questions.Question, asyncio.Future[Answer]]] = {}
+        # Half a surrogate pair that ended the last chunk, and that chunk's kind.
+        self._half = ""
+        self._half_kind: type[TextEvent] = DeltaEvent
+        # Until the first prompt, whatever looks like a turn is history being replayed.
+        self.live = False
+        self.turn = TurnTrace()
+        self.commands: frozenset[str] = frozenset()
+        # Counts the updates that belong to turns, so that a pause in them can be noticed.
+        self.heard = 0
+        self.peer = Peer(self, connect)
+
+    def text_received(self, run: Run) -> None:
+        self.heard += 1
+        if not self.live:
+            return
+        if run.kind is not self._half_kind:
+            self._flush_half()
+            self._half_kind = run.kind
+        text, self._half = mend(self._half + run.text)
+        if self._quirks.is_noise(text):
+            self.noise_received(text)
+        elif text:
+            self.turn.produced = True
+            if run.kind is DeltaEvent:
+                self.turn.last_text = (self.turn.last_text + text)[-LAST_TEXT_CHARS:]
+            self._listener.text(run.kind, text)
+
+    def notification_received(self, method: str, params: Json) -> None:
+        match method, params:
+            case "session/update", {"update": dict(update)}:
+                self._update_received(update)
+            case "$/cancel_request", {"requestId": int(request_id) | str(request_id)}:
+                self._withdraw(request_id)
+
+    def request_received(self, request_id: RequestId, method: str, params: Json) -> None:
+        if method == "session/request_permission":
+            question = self._permission_question(params)
+        elif method == "elicitation/create":
+            question = questions.elicitation_question(params)
+        else:
+            raise RpcError(METHOD_NOT_FOUND, "Method not found")
+        self._withdraw(request_id)
+        if self.turn.cancelled or not self.live:
+            self._respond(request_id, question, _WITHDRAWN)
+            return
+        self.turn.produced = True
+        answer = self._listener.ask(question.action, self._quirks.patience)
+        self._asking[request_id] = question, answer
+        answer.add_done_callback(partial(self._answered, request_id))
+
+    def noise_received(self, line: str) -> None:
+        self._listener.log(self._mask(line) + "\n")
+
+    def backlog(self) -> asyncio.Future[None] | None:
+        return self._listener.backlog()
+
+    def connection_lost(self) -> None:
+        self.withdraw_questions()
+
+    def withdraw_questions(self) -> None:
+        for request_id in list(self._asking):
+            self._withdraw(request_id)
+
+    def end_turn(self, *, finished: bool) -> None:
+        """Close whatever the agent left open. Unless it `finished`, open calls have failed."""
+        self._flush_half()
+        self.withdraw_questions()
+        for call_id, call in list(self._calls.items()):
+            if tools.is_open(call):
+                refused = call_id in self.turn.refused
+                self.turn.command_left |= not refused and tools.kind_of(call) == "execute"
+                status = "completed" if finished and not refused else "failed"
+                self._call_changed({"toolCallId": call_id, "status": status})
+
+    def _flush_half(self) -> None:
+        if self._half:
+            self._half = ""
+            self._listener.text(self._half_kind, "\ufffd")
+
+    def _update_received(self, update: Json) -> None:
+        self.turn.failed |= self._quirks.signals_failure(update)
+        kind = update.get("sessionUpdate")
+        if kind in ("current_mode_update", "config_option_update"):
+            self._settings_changed(update)
+        elif kind in ("tool_call", "tool_call_update"):
+            self.heard += 1
+            if self.live:
+                self.turn.produced = True
+                self.turn.last_text = ""
+                self._call_changed(update)
+        elif isinstance(event := updates.to_event(update), CommandsEvent):
+            self.commands = frozenset(command.name for command in event.commands)
+            self._listener.event(event)
+        elif event is not None and self.live:
+            self.turn.produced |= not isinstance(event, UsageEvent)
+            self._listener.event(event)
+
+    def _call_changed(self, change: Json) -> None:
+        call_id = str(change.get("toolCallId", ""))
+        known = self._calls.pop(call_id, {})
+        if change.get("sessionUpdate") == "tool_call" and not tools.is_open(known):
+            known = {}
+        call = tools.merge(known, change)
+        event = tools.to_event(call, change, self._directory)
+        if not tools.is_open(call):
+            # Its input and output may be large, and are not needed again.
+            call = {"toolCallId": call_id, "title": event.title, "kind": event.kind}
+            call["status"] = event.status
+        self._calls[call_id] = call
+        if len(self._calls) > MAX_REMEMBERED_CALLS:
+            finished = (key for key, old in self._calls.items() if not tools.is_open(old))
+            del self._calls[next(finished, next(iter(self._calls)))]
+        self._listener.event(event)
+
+    def _permission_question(self, params: Json) -> questions.Question:
+        open_calls = {key: call for key, call in self._calls.items() if tools.is_open(call)}
+        requested = as_object(params.get("toolCall"))
+        requested = self._quirks.requested_call(requested, list(open_calls.values()))
+        call = tools.merge(open_calls.get(str(requested.get("toolCallId")), {}), requested)
+        options = self._quirks.offered_options(call, tools.objects(params.get("options")))
+        return questions.permission_question(tools.to_action(call, self._directory), options)
+
+    def _answered(self, request_id: RequestId, answer: asyncio.Future[Answer]) -> None:
+        if request_id in self._asking and self._asking[request_id][1] is answer:
+            question, _ = self._asking.pop(request_id)
+            decided = not answer.cancelled() and answer.exception() is None
+            self._respond(request_id, question, answer.result() if decided else _WITHDRAWN)
+
+    def _withdraw(self, request_id: RequestId) -> None:
+        if request_id in self._asking:
+            question, answer = self._asking.pop(request_id)
+            answer.cancel()
+            self._respond(request_id, question, _WITHDRAWN)
+
+    def _respond(self, request_id: RequestId, question: questions.Question, answer: Answer) -> None:
+        result, allowed = question.respond(answer)
+        if not allowed:
+            self.turn.refused.add(question.action.tool_call_id or "")
+        self.peer.reply(request_id, result)
