@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from compat.acp.quirks import Quirks
 from compat.process.stdio import Launch
@@ -12,10 +11,9 @@ from compat.process.stdio import Launch
 class Package:
     """The release that a preset was tested with."""
 
-    registry: Literal["npm", "pypi"]
     name: str
     version: str
-    # The oldest major version of Node that runs it.
+    # For a package from npm, the oldest major version of Node that will do. Others are from PyPI.
     node: int | None = None
     # It does not work unless its install scripts are run.
     scripts: bool = False
