@@ -76,7 +76,7 @@ $(STAMPS)/node: .ci/install-node
 	sh .ci/install-node $(TOOLS)/node
 	@mkdir -p $(STAMPS) && touch $@
 
-$(STAMPS)/agent-%: catalog/install.py $(STAMPS)/node | $(VENV)/dev.stamp
+$(STAMPS)/agent-%: compat/presets/%.py catalog/install.py $(STAMPS)/node | $(VENV)/dev.stamp
 	$(WITH_TOOLS) $(BIN)/acp-bridge agent install $* --data-dir $(TOOLS)
 	@touch $@
 

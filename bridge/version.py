@@ -15,7 +15,7 @@ STAMP = PACKAGE / "build.json"
 GIT_SECONDS = 10
 
 
-class BuildInfo(Record, frozen=True):
+class BuildInfo(Record):
     version: str
     commit: str = "unknown"
     build_date: str = "unknown"
