@@ -142,6 +142,9 @@ class Provider(Protocol):
     @property
     def metadata(self) -> ProviderMetadata: ...
 
+    def glance(self) -> Health | None:
+        """What is plainly wrong, such as a missing program. Starts nothing and never waits."""
+
     async def probe(self) -> Health:
         """Find out whether a session could start now. Ends in bounded time, and never raises."""
 
