@@ -50,7 +50,7 @@ class LocalAgent:
 
     def glance(self) -> Health | None:
         try:
-            self._find_command(self._own.env.get("PATH") or self._environ.get("PATH", os.defpath))
+            self._find_command()
         except ProviderError as error:
             return error.health
         return None
@@ -72,7 +72,8 @@ class LocalAgent:
                         await conversation.discard()
                 finally:
                     await conversation.close()
-                    await asyncio.to_thread(self._preset.forget, launch, conversation.ref)
+                    if conversation.ref:
+                        await asyncio.to_thread(self._preset.forget, launch, conversation.ref)
         except ProviderError as error:
             return error.health
         except OSError as error:

@@ -30,3 +30,14 @@ class Health(Record):
     @property
     def explanation(self) -> str:
         return f"{self.reason} {self.remedy}".strip()
+
+
+class ProviderState(Record):
+    """What the catalog knows of a provider."""
+
+    id: str
+    metadata: ProviderMetadata
+    health: Health
+    # A probe is due or under way.
+    probing: bool
+    checked_at: float | None = None

@@ -32,6 +32,7 @@ class RuntimeSettings(Table):
     cancel_grace: Seconds = 5
     turn_timeout: PositiveSeconds = 3600
     start_timeout: PositiveSeconds = 90
+    shutdown_grace: Seconds = 5
     heartbeat: PositiveSeconds = 20
 
 
@@ -56,6 +57,7 @@ class Limits(Table):
     agent_line_bytes: PositiveCount = 64 * MIB
     frame_bytes: Annotated[int, msgspec.Meta(ge=64 * 1024)] = MIB
     output_chars: PositiveCount = 16 * MIB
+    metadata_bytes: PositiveCount = 64 * 1024
     queued_turns: Count = 32
     pending_approvals: PositiveCount = 64
 

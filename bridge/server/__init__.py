@@ -1,0 +1,1 @@
+"""The server: one port for the WebSocket and its HTTP fallback."""

@@ -1,0 +1,148 @@
+"""The ASGI application: its routes, and the checks before them."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+import msgspec
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from bridge.server import connection as connections
+from bridge.server.connection import Connection
+from bridge.server.dispatch import Client, Dispatcher
+from bridge.server.envelope import read_frame
+from bridge.server.gate import SUBPROTOCOL_PREFIX, Gate, cors_headers, offered_tokens
+from bridge.server.http import EventStream, JsonReply, error_response, read_body
+from bridge.server.socket import SocketReader, SocketWriter
+from bridge.version import build_info
+from contract.accounts import Caller
+from contract.errors import BridgeError, Code
+from orchestrator.core import Orchestrator
+
+# At shutdown: time for the last events and replies to go out.
+FAREWELL_SECONDS = 0.2
+
+
+class Visit(NamedTuple):
+    """A request that has passed the checks."""
+
+    scope: Scope
+    receive: Receive
+    send: Send
+    caller: Caller
+    cors: Mapping[str, str]
+
+
+# Returns the response, unless it has answered by itself.
+Endpoint = Callable[[Visit], Awaitable[Response | None]]
+
+
+class App:
+    def __init__(self, core: Orchestrator, gate: Gate) -> None:
+        self._core = core
+        self._gate = gate
+        self._dispatcher = Dispatcher(core)
+        self._connections: set[Connection] = set()
+        self._ping = msgspec.json.encode({"status": "ok", **msgspec.to_builtins(build_info())})
+        self._endpoints: dict[str, tuple[str, Endpoint]] = {
+            "/acp": ("WebSocket", self._socket),
+            "/acp/rpc": ("POST", self._rpc),
+            "/api/ping": ("GET", self._pong),
+        }
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if response := await self._route(scope, receive, send):
+            await response(scope, receive, send)
+
+    async def say_farewell(self) -> None:
+        """Give every waiting call its reply, before the server closes the connections."""
+        for connection in self._connections:
+            connection.cut_short(FAREWELL_SECONDS)
+        if self._connections:
+            await asyncio.sleep(FAREWELL_SECONDS * 1.5)
+
+    async def _route(self, scope: Scope, receive: Receive, send: Send) -> Response | None:
+        """Nothing here reads the body, so a stranger can make the bridge hold none of it."""
+        headers = Headers(scope=scope)
+        if objection := self._gate.objection(headers):
+            return error_response(403, BridgeError(Code.FORBIDDEN, objection), {})
+        cors = cors_headers(headers.get("origin"))
+        path, verb = scope["path"], scope.get("method", "WebSocket")
+        if path == "/" and verb in ("GET", "HEAD"):
+            return PlainTextResponse("acp-bridge is running\n", headers=cors)
+        if path not in self._endpoints:
+            message = "no such route: use the WebSocket at /acp, or POST to /acp/rpc"
+            return error_response(404, BridgeError(Code.NOT_FOUND, message), cors)
+        if verb == "OPTIONS":
+            return Response(status_code=204, headers=cors)
+        wanted, endpoint = self._endpoints[path]
+        if verb != wanted:
+            error = BridgeError(Code.INVALID_REQUEST, f"{path} takes a {wanted} request")
+            allow = "POST" if wanted == "POST" else "GET"
+            return error_response(405, error, cors | {"allow": allow})
+        tokens = offered_tokens(headers, scope.get("subprotocols", ()))
+        caller = next(filter(None, map(self._core.accounts.authenticate, tokens)), None)
+        if caller is None:
+            problem = "the token is not valid" if tokens else "send `Authorization: Bearer TOKEN`"
+            challenge = cors | {"www-authenticate": "Bearer"}
+            return error_response(401, BridgeError(Code.UNAUTHORIZED, problem), challenge)
+        return await endpoint(Visit(scope, receive, send, caller, cors))
+
+    async def _pong(self, visit: Visit) -> Response:
+        return Response(self._ping, headers=visit.cors, media_type="application/json")
+
+    async def _socket(self, visit: Visit) -> None:
+        await visit.receive()
+        with suppress(OSError):
+            await visit.send({"type": "websocket.accept", "subprotocol": self._subprotocol(visit)})
+        write = SocketWriter(visit.send)
+        with self._serving(visit.caller, write) as client:
+            reader = SocketReader(self._dispatcher, client, write, self._core.settings.limits)
+            await reader.run(visit.receive)
+
+    def _subprotocol(self, visit: Visit) -> str | None:
+        """A browser insists on getting one of its offers back. Prefer one that is no secret."""
+
+        def is_token(offer: str) -> bool:
+            return bool(self._core.accounts.authenticate(offer.removeprefix(SUBPROTOCOL_PREFIX)))
+
+        offers: list[str] = visit.scope["subprotocols"]
+        return min(offers, key=is_token, default=None)
+
+    async def _rpc(self, visit: Visit) -> Response | None:
+        settings = self._core.settings
+        request = Request(visit.scope, visit.receive)
+        try:
+            frame = read_frame(await read_body(request, settings.limits), settings.limits)
+        except BridgeError as error:
+            return error_response(413, error, visit.cors)
+        except ClientDisconnect:
+            return None
+        streamed = "text/event-stream" in ",".join(request.headers.getlist("accept")).lower()
+        kind = EventStream if streamed else JsonReply
+        response = kind(visit.send, visit.cors, settings.runtime.heartbeat)
+        send = response.send_all if isinstance(response, EventStream) else None
+        with self._serving(visit.caller, send) as client:
+            await response.begin()
+            attending = asyncio.create_task(response.attend(visit.receive, client.connection))
+            try:
+                await response.reply(await self._dispatcher.answer(frame, client))
+                await client.connection.finished()
+            finally:
+                attending.cancel()
+        await response.finish()
+        return None
+
+    @contextmanager
+    def _serving(self, caller: Caller, send: connections.Send | None) -> Iterator[Client]:
+        connection = Connection(caller, send)
+        self._connections.add(connection)
+        try:
+            yield Client(self._core, connection)
+        finally:
+            self._connections.discard(connection)
+            connection.abandon()

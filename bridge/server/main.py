@@ -1,0 +1,180 @@
+"""Starting and stopping the server."""
+
+import asyncio
+import os
+import signal
+import socket
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import uvicorn
+import uvloop
+
+from bridge import home
+from bridge.config import config_path, listen_address, load_settings
+from bridge.server.app import App
+from bridge.server.banner import banner
+from bridge.server.gate import Gate
+from bridge.server.logs import configure_logs
+from bridge.server.owner import TOKEN_VARIABLE, owner_token
+from catalog.catalog import Catalog
+from catalog.providers import build_providers
+from compat.process.orphans import sweep_orphans
+from contract.accounts import OWNER
+from contract.errors import SetupError
+from contract.settings import Settings
+from orchestrator.clock import Clock
+from orchestrator.core import Orchestrator, open_orchestrator
+from orchestrator.locks import exclusive
+from orchestrator.store.database import Database, database_path
+
+BACKLOG = 4096
+# A link is dead after this many heartbeats without an answer.
+MISSED_HEARTBEATS = 3
+# The kernel drops a connection whose data has gone unacknowledged or unread for this long.
+STALLED_MILLISECONDS = 120_000
+# Longer than the usual proxy keeps an idle connection, so that the proxy closes first.
+IDLE_HTTP_SECONDS = 75
+CLOSING_SECONDS = 2
+
+
+@dataclass(slots=True)
+class Running:
+    url: str
+    core: Orchestrator
+    # Set it while the bridge stops, to interrupt running turns at once.
+    hurry: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+def serve(
+    *,
+    listen: str | None,
+    config: Path | None,
+    data_dir: Path | None,
+    database: str | None,
+    check: bool,
+) -> None:
+    """Run until SIGTERM or SIGINT. Raises `SetupError` if the bridge cannot start."""
+    settings = load_settings(
+        config, os.environ, listen=listen, data_dir=data_dir, database=database
+    )
+    file = config_path(config, os.environ)
+    if check:
+        home_dir = Path(str(settings.data_dir))
+        build_providers(settings, home_dir, os.environ)
+        database_path(settings.database, home_dir)
+        print(f"{file or 'The default configuration'} is valid.")
+        return
+    configure_logs()
+    uvloop.run(_serve(settings, file))
+
+
+async def _serve(settings: Settings, config_file: Path | None) -> None:
+    stop = asyncio.Event()
+    async with open_bridge(settings, os.environ, Clock(), config_file) as running:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(
+                number, lambda: (running.hurry if stop.is_set() else stop).set()
+            )
+        text = banner(
+            running.url,
+            Path(str(settings.data_dir)),
+            running.core.catalog.states(),
+            token_file=not os.environ.get(TOKEN_VARIABLE, "").strip(),
+        )
+        print(text, flush=True)
+        await stop.wait()
+
+
+@asynccontextmanager
+async def open_bridge(
+    settings: Settings, environ: Mapping[str, str], clock: Clock, config_file: Path | None = None
+) -> AsyncIterator[Running]:
+    """A bridge that is serving. Leaving the block shuts it down in good order."""
+    data_dir = Path(str(settings.data_dir))
+    host, port = listen_address(settings.listen)
+    catalog = Catalog(build_providers(settings, data_dir, environ))
+    store_path = database_path(settings.database, data_dir)
+    with ExitStack() as held:
+        try:
+            data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            held.enter_context(exclusive(data_dir / "lock", f"the data directory {data_dir}"))
+            token = owner_token(data_dir, environ)
+        except OSError as error:
+            raise SetupError(f"cannot use {error.filename}: {error.strerror}") from error
+        listener = held.enter_context(_listen(host, port))
+        database = Database(store_path)
+        held.callback(database.close)
+        await sweep_orphans(data_dir)
+        private = (data_dir, store_path, *([config_file.resolve()] if config_file else []))
+        async with open_orchestrator(
+            settings, database, catalog, clock, data_dir=data_dir, private=private
+        ) as core:
+            await core.accounts.enrol(OWNER, "admin", token)
+            running = Running(_url(listener), core)
+            home.url_path(data_dir).write_text(f"{running.url}\n")
+            held.callback(home.url_path(data_dir).unlink, missing_ok=True)
+            app = App(core, Gate(settings, listener.getsockname()[0]))
+            server = _Server(_server_config(app, settings))
+            serving = asyncio.create_task(server.serve([listener]))
+            try:
+                yield running
+            finally:
+                await core.drain(running.hurry)
+                await app.say_farewell()
+                server.should_exit = True
+                await serving
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The bridge handles signals itself: turns must end before the sockets close."""
+        yield
+
+
+def _server_config(app: App, settings: Settings) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        http="httptools",
+        ws="websockets-sansio",
+        interface="asgi3",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=BACKLOG,
+        timeout_keep_alive=IDLE_HTTP_SECONDS,
+        timeout_graceful_shutdown=CLOSING_SECONDS,
+        # A message past the limit is refused with an error, which means reading it. One far past
+        # the limit is not worth that, and closes the socket with code 1009.
+        ws_max_size=settings.limits.request_bytes * 2,
+        ws_ping_interval=settings.runtime.heartbeat,
+        ws_ping_timeout=settings.runtime.heartbeat * MISSED_HEARTBEATS,
+        ws_per_message_deflate=False,
+    )
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.socket(family)
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if hasattr(socket, "TCP_USER_TIMEOUT"):
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALLED_MILLISECONDS)
+        listener.bind((host, port))
+        listener.listen(BACKLOG)
+    except OSError as error:
+        listener.close()
+        problem = f"cannot listen on {host}:{port}: {error.strerror}"
+        raise SetupError(f"{problem}. Choose another address with --listen.") from error
+    return listener
+
+
+def _url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,0 +1,34 @@
+"""The first user's token."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from bridge import home
+from contract.errors import SetupError
+from orchestrator.accounts.service import new_token
+
+TOKEN_VARIABLE = "BRIDGE_AUTH_TOKEN"
+
+
+def owner_token(data_dir: Path, environ: Mapping[str, str]) -> str:
+    """The one in the environment, else the one in the private file, which is made if need be."""
+    if token := environ.get(TOKEN_VARIABLE, "").strip():
+        return _checked(token, TOKEN_VARIABLE)
+    path = home.token_path(data_dir)
+    if path.exists() and (token := path.read_text(errors="replace").strip()):
+        return _checked(token, str(path))
+    token = new_token()
+    with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        os.fchmod(file.fileno(), 0o600)
+        file.write(f"{token}\n")
+        file.flush()
+        os.fsync(file.fileno())
+    return token
+
+
+def _checked(token: str, source: str) -> str:
+    if not re.fullmatch(r"[!-~]+", token):
+        raise SetupError(f"{source}: a token must be printable ASCII, with no spaces")
+    return token

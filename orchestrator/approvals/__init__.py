@@ -1,0 +1,1 @@
+"""Holding risky actions until the right person decides."""

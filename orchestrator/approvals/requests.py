@@ -1,0 +1,161 @@
+"""An agent's request, from the moment that it asks until it has its answer."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+
+import structlog
+
+from compat.provider import Answer, Verdict
+from contract.approvals import Action, ApprovalContext, ApprovalStatus, Step
+from contract.settings import Settings
+from contract.wire import new_id
+from orchestrator.approvals import lifecycle
+from orchestrator.approvals.policy import Ruling, judge, time_limit
+from orchestrator.approvals.reach import reach_of
+from orchestrator.signals import Signals, Topic
+from orchestrator.store.rows import ApprovalRow, SessionRow, TurnRow
+from orchestrator.store.store import Store
+from orchestrator.store.transaction import Tx
+
+logger = structlog.get_logger()
+
+CONTEXT_CHARS = 2000
+
+_VERDICTS = {
+    ApprovalStatus.ALLOWED: Verdict.ALLOW,
+    ApprovalStatus.DENIED: Verdict.DENY,
+    ApprovalStatus.EXPIRED: Verdict.DENY,
+    ApprovalStatus.CANCELLED: Verdict.WITHDRAWN,
+}
+
+
+class TurnRequests:
+    """Owns the requests of one running turn."""
+
+    def __init__(
+        self,
+        store: Store,
+        signals: Signals,
+        settings: Settings,
+        private: tuple[Path, ...],
+        *,
+        session: SessionRow,
+        turn: TurnRow,
+        prompt: str,
+        waiting: Callable[[bool], None],
+        stopping: Callable[[], None],
+    ) -> None:
+        """`waiting` hears whether a person is being waited for.
+
+        `stopping` is called before a request is withdrawn from a turn that must end, so that the
+        agent does not take the withdrawal for a refusal and go on.
+        """
+        self._store = store
+        self._signals = signals
+        self._settings = settings
+        self._private = private
+        self._session = session
+        self._turn = turn
+        self._prompt = prompt[:CONTEXT_CHARS]
+        self._waiting = waiting
+        self._stopping = stopping
+        self._tasks: set[asyncio.Task[Answer]] = set()
+        self._pending = 0
+
+    def ask(self, action: Action, patience: float | None) -> asyncio.Future[Answer]:
+        approval_id = new_id("apr")
+        # Submitted here, not in the task, so that it keeps its place among the agent's events.
+        staged = self._store.record(
+            lambda tx: self._stage(tx, approval_id, action, patience), durable=True
+        )
+        task = asyncio.create_task(self._answer(staged))
+        self._tasks.add(task)
+        task.add_done_callback(lambda _: self._forget(task, approval_id))
+        return task
+
+    async def close(self) -> None:
+        """Wait for the answers. Call it once the turn has ended, which settles every request."""
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+
+    def _forget(self, task: asyncio.Task[Answer], approval_id: str) -> None:
+        self._tasks.discard(task)
+        if task.cancelled() or task.result().verdict is Verdict.WITHDRAWN:
+            self._store.record(lambda tx: _withdraw(tx, approval_id))
+
+    def _stage(
+        self, tx: Tx, approval_id: str, action: Action, patience: float | None
+    ) -> int | None:
+        session = tx.sessions.get(self._session.key)
+        turn = tx.turns.get(self._turn.key)
+        if session is None or turn is None or turn.stop or turn.status.is_final:
+            return None
+        reach = reach_of(action.paths, Path(session.directory), self._private)
+        ruling = judge(action, reach, turn.permission or "ask")
+        most = self._settings.limits.pending_approvals
+        if ruling.step is None and len(tx.approvals.pending_ids_in(session.key)) >= most:
+            ruling = Ruling(ruling.level, Step.DENIED, f"{most} approvals are already pending")
+        timeout, on_timeout = time_limit(action.kind, self._settings.approvals, patience)
+        row = ApprovalRow(
+            approval_id=approval_id,
+            level=ruling.level,
+            reason=ruling.reason,
+            requester=session.user,
+            assignee=session.user,
+            session_key=session.key,
+            session_id=session.session_id,
+            turn_key=turn.key,
+            turn_id=turn.turn_id,
+            created_at=tx.now,
+            expires_at=tx.now + timeout,
+            on_timeout=on_timeout,
+            action=action,
+            context=ApprovalContext(
+                prompt=self._prompt,
+                last_message=tx.log.answer(session, turn, CONTEXT_CHARS, from_end=True)[0],
+                working_directory=session.directory,
+                provider=turn.provider or "",
+            ),
+        )
+        lifecycle.stage(tx, row, ruling.step)
+        return row.key
+
+    async def _answer(self, staged: asyncio.Future[int | None]) -> Answer:
+        try:
+            key = await staged
+            answer = None if key is None else await self._decision(key)
+        except Exception:
+            logger.exception("an approval broke, so its action is refused")
+            return Answer(Verdict.WITHDRAWN)
+        if answer is None:
+            self._stopping()
+        return answer or Answer(Verdict.WITHDRAWN)
+
+    async def _decision(self, key: int) -> Answer | None:
+        """None if the turn must end first."""
+        with self._signals.watch(Topic.APPROVAL, key) as changed:
+            while True:
+                changed.clear()
+                row, turn = await self._store.read(
+                    lambda tx: (tx.approvals.get(key), tx.turns.get(self._turn.key))
+                )
+                if row is None or turn is None or turn.stop:
+                    return None
+                if row.status is not ApprovalStatus.PENDING:
+                    return Answer(_VERDICTS[row.status], row.answer)
+                self._count_pending(+1)
+                try:
+                    await changed.wait()
+                finally:
+                    self._count_pending(-1)
+
+    def _count_pending(self, change: int) -> None:
+        self._pending += change
+        self._waiting(self._pending > 0)
+
+
+def _withdraw(tx: Tx, approval_id: str) -> None:
+    row = lifecycle.locked(tx, tx.approvals.find(approval_id))
+    if row and row.status is ApprovalStatus.PENDING:
+        lifecycle.settle(tx, row, Step.CANCELLED, comment="the agent no longer waits for it")

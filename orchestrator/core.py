@@ -1,0 +1,94 @@
+"""Puts the orchestrator together, and owns its tasks."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+import structlog
+
+from catalog.catalog import Catalog
+from contract.frames import body_budget
+from contract.settings import Settings
+from orchestrator.accounts.service import Accounts
+from orchestrator.approvals.service import Approvals
+from orchestrator.clock import Clock
+from orchestrator.sessions import lifecycle
+from orchestrator.sessions.feed import Feed
+from orchestrator.sessions.journal import Journal
+from orchestrator.sessions.node import Node
+from orchestrator.sessions.runner import RESTART_SECONDS, Runners
+from orchestrator.sessions.service import Sessions
+from orchestrator.sessions.slots import Slots
+from orchestrator.signals import Signals, Topic
+from orchestrator.store.database import Database
+from orchestrator.store.store import Store
+from orchestrator.store.transaction import Tx
+
+logger = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class Orchestrator:
+    settings: Settings
+    catalog: Catalog
+    accounts: Accounts
+    sessions: Sessions
+    approvals: Approvals
+    # Ends the work in hand. Reads still work afterwards, so that clients can hear how it ended.
+    drain: Callable[[asyncio.Event], Awaitable[None]]
+
+
+@asynccontextmanager
+async def open_orchestrator(
+    settings: Settings,
+    database: Database,
+    catalog: Catalog,
+    clock: Clock,
+    *,
+    data_dir: Path,
+    private: tuple[Path, ...],
+) -> AsyncIterator[Orchestrator]:
+    """Recover from the last run and serve. On exit no task, agent or thread is left."""
+    signals = Signals(clock)
+    feed = Feed(signals)
+
+    def committed(tx: Tx) -> None:
+        feed.publish(tx.log.appended)
+        for signal in tx.signals:
+            signals.fire(*signal)
+
+    async with AsyncExitStack() as stack:
+        store = Store(database, clock, body_budget(settings.limits.frame_bytes), committed)
+        stack.push_async_callback(store.close)
+        journal = Journal(store)
+        stack.callback(journal.flush)
+        slots = Slots(settings.runtime.max_live, settings.runtime.max_waiting)
+        node = Node(
+            settings, data_dir, private, clock, signals, store, feed, journal, slots, catalog
+        )
+        tasks = await stack.enter_async_context(asyncio.TaskGroup())
+        approvals = Approvals(store, signals, clock)
+        for duty in (catalog.probe_forever, approvals.expire_forever):
+            stack.callback(tasks.create_task(_keep_up(duty)).cancel)
+        runners = Runners(node, tasks)
+        stack.enter_context(signals.call(Topic.WORK, None, runners.wake))
+        at_once = asyncio.Event()
+        at_once.set()
+        stack.push_async_callback(runners.drain, at_once)
+        await store.write(lifecycle.recover)
+        yield Orchestrator(
+            settings, catalog, Accounts(store), Sessions(node, runners), approvals, runners.drain
+        )
+
+
+async def _keep_up(duty: Callable[[], Awaitable[object]]) -> NoReturn:
+    """A passing fault, such as of the store, must not end a background duty for good."""
+    while True:
+        try:
+            await duty()
+        except Exception:
+            logger.exception("background task failed", task=duty.__name__)
+        await asyncio.sleep(RESTART_SECONDS)

@@ -1,0 +1,205 @@
+"""The one way in: turning a request into a turn record."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from contract.accounts import Caller
+from contract.errors import BridgeError, Code
+from contract.events import PromptEvent, StatusEvent
+from contract.settings import Settings
+from contract.turns import Source, TurnParams
+from contract.wire import new_id
+from orchestrator.sessions import lifecycle
+from orchestrator.signals import Topic
+from orchestrator.store.rows import Origin, SessionRow, TurnRow
+from orchestrator.store.transaction import Tx
+from routing.route import Wish
+
+TITLE_CHARS = 120
+
+
+@dataclass(frozen=True, slots=True)
+class Execution:
+    """What the bridge adds to a request. No client can set any of it."""
+
+    source: Source = "client"
+
+
+class Admitted(NamedTuple):
+    session_key: int
+    session_id: str
+    turn_key: int
+    first_offset: int
+
+
+class Admission:
+    """One request, checked as far as it can be without the store."""
+
+    def __init__(
+        self,
+        caller: Caller,
+        params: TurnParams,
+        execution: Execution,
+        settings: Settings,
+        scratch_root: Path,
+    ) -> None:
+        _check(params, settings)
+        self._caller = caller
+        self._params = params
+        self._execution = execution
+        self._settings = settings
+        self._scratch_root = scratch_root
+        self._wish = Wish.of(params)
+        self._fingerprint = _fingerprint(params) if params.idempotency_key else None
+
+    def admit(self, tx: Tx, *, may_start: bool) -> Admitted:
+        """Record the turn, or find the one that its idempotency key names."""
+        params = self._params
+        if repeated := self._repeated(tx):
+            return repeated
+        directory = self._directory()
+        session = tx.sessions.find(self._caller.name, params.session_id or "")
+        ahead = tx.turns.open(session.key) if session else []
+        if session:
+            self._check_fits(session, directory, ahead)
+            self._continue(tx, session)
+        else:
+            session = self._new_session(tx, directory)
+        interrupts = bool(ahead) and params.if_busy == "interrupt"
+        if interrupts:
+            lifecycle.stop(tx, session, ahead[0], lifecycle.CANCELLED)
+        turn = self._new_turn(tx, session, min(t.rank for t in ahead) - 1 if interrupts else 0)
+        origin = Origin.of(session, turn)
+        tx.log.append(origin, PromptEvent(params.task_prompt))
+        if ahead or not may_start:
+            tx.log.append(origin, StatusEvent("queued"))
+        else:
+            lifecycle.start(tx, session, turn)
+        tx.signal(Topic.WORK, session.key)
+        return Admitted(session.key, session.session_id, turn.key, turn.first_offset)
+
+    def _repeated(self, tx: Tx) -> Admitted | None:
+        key = self._params.idempotency_key
+        turn = tx.turns.with_idempotency_key(self._caller.name, key) if key else None
+        session = tx.sessions.get(turn.session_key) if turn else None
+        if turn is None or session is None:
+            return None
+        if turn.fingerprint != self._fingerprint:
+            message = f"idempotencyKey {key!r} was already used with other params"
+            raise BridgeError(Code.CONFLICT, message, turnId=turn.turn_id)
+        return Admitted(session.key, session.session_id, turn.key, turn.first_offset)
+
+    def _directory(self) -> str | None:
+        asked = self._params.working_directory
+        return resolve_directory(self._caller, asked) if asked else None
+
+    def _check_fits(self, session: SessionRow, directory: str | None, ahead: list[TurnRow]) -> None:
+        name = f"session {session.session_id!r}"
+        if directory not in (None, session.directory):
+            raise BridgeError(
+                Code.CONFLICT, f"{name} works in {session.directory}: use a new session for another"
+            )
+        if self._wish.provider not in (None, session.provider) and session.agent_ref:
+            raise BridgeError(
+                Code.CONFLICT,
+                f"{name} belongs to {session.provider}: use a new session for another",
+            )
+        if ahead and self._params.if_busy == "reject":
+            raise BridgeError(Code.SESSION_BUSY, f"{name} is busy", turnId=ahead[0].turn_id)
+        most = self._settings.limits.queued_turns
+        # An interrupting turn takes the place of the running one, unless another already has.
+        replaces = bool(ahead) and self._params.if_busy == "interrupt" and not ahead[0].stop
+        if len(ahead) - replaces > most:
+            raise BridgeError(
+                Code.LIMIT_EXCEEDED, f"{name} already has {most} queued turns", limit="queuedTurns"
+            )
+
+    def _continue(self, tx: Tx, session: SessionRow) -> None:
+        tx.sessions.update(
+            session,
+            closed=False,
+            last_turn_at=tx.now,
+            thread_id=self._params.thread_id or session.thread_id,
+        )
+        # Until a provider has answered, a wrong name can still be put right.
+        if self._wish.provider not in (None, session.provider):
+            tx.sessions.update(session, provider=self._wish.provider, model=self._wish.model)
+
+    def _new_session(self, tx: Tx, directory: str | None) -> SessionRow:
+        session_id = self._params.session_id or new_id("ses")
+        session = SessionRow(
+            user=self._caller.name,
+            session_id=session_id,
+            thread_id=self._params.thread_id or session_id,
+            title=" ".join(self._params.task_prompt.lstrip()[:TITLE_CHARS].split()),
+            directory=directory or str(self._scratch_root / new_id("dir")),
+            scratch=directory is None,
+            provider=self._wish.provider,
+            model=self._wish.model,
+            created_at=tx.now,
+            last_turn_at=tx.now,
+            last_activity_at=tx.now,
+        )
+        tx.sessions.add(session)
+        return session
+
+    def _new_turn(self, tx: Tx, session: SessionRow, rank: int) -> TurnRow:
+        params = self._params
+        turn = TurnRow(
+            turn_id=new_id("turn"),
+            session_key=session.key,
+            user=session.user,
+            thread_id=session.thread_id,
+            source=self._execution.source,
+            rank=rank,
+            first_offset=tx.log.head(session) + 1,
+            created_at=tx.now,
+            timeout=params.timeout_seconds or self._settings.runtime.turn_timeout,
+            idempotency_key=params.idempotency_key,
+            fingerprint=self._fingerprint,
+            metadata=params.metadata,
+            provider=session.provider,
+            model=self._wish.model,
+            permission=params.permission,
+            agent_mode=params.agent_mode,
+        )
+        tx.turns.add(turn, params)
+        return turn
+
+
+def resolve_directory(caller: Caller, asked: str) -> str:
+    """The real path of a directory that the caller may work in."""
+    path = os.path.expanduser(asked)  # noqa: PTH111
+    if not Path(path).is_absolute():
+        raise BridgeError(Code.INVALID_PARAMS, f"`workingDirectory` must be absolute: {asked}")
+    if not caller.is_owner:
+        raise BridgeError(Code.WORKSPACE_NOT_FOUND, f"{asked} is not in a workspace of yours")
+    if not os.path.isdir(path):  # noqa: PTH112
+        raise BridgeError(Code.WORKSPACE_NOT_FOUND, f"{asked} is not a directory on the bridge")
+    return os.path.realpath(path)
+
+
+def _check(params: TurnParams, settings: Settings) -> None:
+    if params.task_prompt.isspace():
+        raise BridgeError(Code.INVALID_PARAMS, "`taskPrompt` is blank")
+    most = settings.runtime.turn_timeout
+    if params.timeout_seconds and params.timeout_seconds > most:
+        raise BridgeError(
+            Code.LIMIT_EXCEEDED, f"`timeoutSeconds` may be at most {most:g}", limit="turnTimeout"
+        )
+    most = settings.limits.metadata_bytes
+    if params.metadata and len(msgspec.json.encode(params.metadata)) > most:
+        raise BridgeError(
+            Code.LIMIT_EXCEEDED, f"`metadata` may be at most {most} bytes", limit="metadataBytes"
+        )
+
+
+def _fingerprint(params: TurnParams) -> str:
+    # A retry may choose anew whether to wait.
+    work = msgspec.structs.replace(params, wait=True)
+    return hashlib.sha256(msgspec.json.encode(work, order="sorted")).hexdigest()

@@ -1,0 +1,69 @@
+"""A session's live agent, and the slot that it occupies."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+
+from compat.provider import Conversation, Provider, SessionSpec
+from contract.sessions import WaitingOn
+from orchestrator.sessions.node import Node
+from orchestrator.sessions.recorder import Recorder
+from orchestrator.sessions.slots import Slot, Use
+from orchestrator.store.rows import SessionRow
+
+
+class Agent:
+    def __init__(self, node: Node, session: SessionRow, wake: Callable[[], None]) -> None:
+        self._node = node
+        self._session_key = session.key
+        self._kept_log = ""
+        self._closing: asyncio.Task[None] | None = None
+        self.slot = Slot(session.user, wake)
+        self.recorder = Recorder(node.store, node.journal, node.clock, session)
+        self.provider: Provider | None = None
+        self.conversation: Conversation | None = None
+        # It has had a prompt, so the context that it started with has been dealt with.
+        self.prompted = False
+
+    @property
+    def phase(self) -> WaitingOn:
+        if self.slot.use is Use.QUEUED:
+            return "slot"
+        if self.conversation is None:
+            return "startup"
+        return "tool" if self.recorder.open_tools else "agent"
+
+    async def ready(self, provider: Provider, session: SessionRow) -> Conversation:
+        """The live conversation, started with the session's context if there is none."""
+        if self.conversation and not (self.conversation.usable and self.provider is provider):
+            await self._close()
+        if self.conversation is None:
+            resume = None if session.context_owed else session.agent_ref
+            spec = SessionSpec(session.user, Path(session.directory), resume)
+            self.conversation = await provider.start(spec, self.recorder)
+            self.provider = provider
+            self.prompted = False
+        return self.conversation
+
+    async def stop(self) -> None:
+        try:
+            await self._close()
+        finally:
+            self._node.slots.release(self.slot)
+        self.keep_log()
+
+    def keep_log(self) -> None:
+        """Store the end of the agent's stderr, to be read when the agent is gone."""
+        tail = self.recorder.log_tail
+        if tail != self._kept_log:
+            self._kept_log = tail
+            self._node.store.record(lambda tx: tx.sessions.keep_agent_log(self._session_key, tail))
+
+    async def _close(self) -> None:
+        # A cancelled turn must not leave the process half stopped: the next call waits it out.
+        if self.conversation:
+            self._closing = asyncio.create_task(self.conversation.close())
+            self.conversation = None
+        if self._closing:
+            await asyncio.shield(self._closing)
+            self._closing = None

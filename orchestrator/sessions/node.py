@@ -1,0 +1,30 @@
+"""What the sessions of one bridge process share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from catalog.catalog import Catalog
+from contract.settings import Settings
+from orchestrator.clock import Clock
+from orchestrator.sessions.feed import Feed
+from orchestrator.sessions.journal import Journal
+from orchestrator.sessions.slots import Slots
+from orchestrator.signals import Signals
+from orchestrator.store.store import Store
+
+
+@dataclass(slots=True)
+class Node:
+    settings: Settings
+    data_dir: Path
+    # The bridge's own files, which no agent may read unasked.
+    private: tuple[Path, ...]
+    clock: Clock
+    signals: Signals
+    store: Store
+    feed: Feed
+    journal: Journal
+    slots: Slots
+    catalog: Catalog
+    # It is shutting down: it admits nothing and starts nothing.
+    draining: bool = False

@@ -1,0 +1,225 @@
+"""The `session.*` methods."""
+
+import asyncio
+import os
+import shutil
+from contextlib import AbstractContextManager
+from typing import Any
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from contract import sessions as wire
+from contract.accounts import Caller
+from contract.approvals import Step
+from contract.errors import BridgeError, Code
+from contract.sessions import Session, SessionRef
+from contract.turns import Permission, Turn, TurnParams
+from contract.wire import Count
+from orchestrator.approvals import lifecycle as approvals
+from orchestrator.approvals.policy import only_asks, tighter
+from orchestrator.paging import cursor_at, position_of
+from orchestrator.sessions import lifecycle
+from orchestrator.sessions.admission import Admission, Admitted, Execution
+from orchestrator.sessions.feed import Cursor
+from orchestrator.sessions.node import Node
+from orchestrator.sessions.runner import Runners
+from orchestrator.sessions.views import (
+    check_offset,
+    existing_session,
+    find_session,
+    session_view,
+    turn_view,
+)
+from orchestrator.signals import Topic
+from orchestrator.store.rows import SessionRow
+from orchestrator.store.transaction import Tx
+
+# What a page of events leaves of a frame for its envelope.
+_PAGE_OVERHEAD = 4096
+_POSITION: Any = tuple[float, Count]
+
+
+class Sessions:
+    def __init__(self, node: Node, runners: Runners) -> None:
+        self._node = node
+        self._store = node.store
+        self._runners = runners
+        self._admitting = 0
+
+    async def admit(self, caller: Caller, params: TurnParams, execution: Execution) -> Admitted:
+        """The only way to run work. Once submitted, the turn runs even if this is cancelled."""
+        node = self._node
+        if not isinstance(caller, Caller):
+            raise BridgeError(Code.UNAUTHORIZED, "a turn needs a user to run as")
+        if node.draining:
+            raise BridgeError(Code.OVERLOADED, "the bridge is shutting down", retryable=True)
+        admission = Admission(caller, params, execution, node.settings, node.data_dir / "scratch")
+        # Starting in the same commit saves a wait for the disk. A turn that may have to wait for
+        # a slot stays queued instead, so that it still runs after a crash.
+        may_start = node.slots.room > self._admitting
+        self._admitting += 1
+        try:
+            return await self._store.write(lambda tx: admission.admit(tx, may_start=may_start))
+        finally:
+            self._admitting -= 1
+
+    async def turn(self, session_key: int, turn_key: int) -> Turn:
+        """An admitted turn as it stands."""
+
+        def job(tx: Tx) -> Turn:
+            session = existing_session(tx, session_key)
+            turn = tx.turns.get(turn_key)
+            assert turn is not None
+            return turn_view(tx, session, turn, self._node.settings.limits.output_chars)
+
+        return await self._store.read(job)
+
+    async def ended(self, session_key: int, turn_key: int, seconds: float | None = None) -> Turn:
+        await self._node.signals.until(
+            (Topic.TURN_ENDED, session_key),
+            lambda: self._store.read(lambda tx: tx.turns.get(turn_key)),
+            lambda turn: turn is None or turn.status.is_final,
+            seconds,
+        )
+        return await self.turn(session_key, turn_key)
+
+    async def wait(self, caller: Caller, params: wire.WaitParams) -> Turn:
+        def job(tx: Tx) -> tuple[int, int]:
+            session = find_session(tx, caller, params)
+            if params.turn_id is None:
+                return session.key, tx.turns.newest(session.key, 1)[0].key
+            turn = tx.turns.find(params.turn_id)
+            if turn is None or turn.session_key != session.key:
+                raise BridgeError(Code.NOT_FOUND, f"no turn {params.turn_id!r} in this session")
+            return session.key, turn.key
+
+        return await self.ended(*await self._store.read(job), params.timeout_seconds)
+
+    async def get(self, caller: Caller, params: SessionRef) -> Session:
+        return await self._store.read(lambda tx: self._view(tx, find_session(tx, caller, params)))
+
+    async def list(self, caller: Caller, params: wire.ListParams) -> wire.SessionPage:
+        before = position_of(params.cursor, _POSITION) if params.cursor else None
+        if params.working_directory and caller.is_owner:
+            params = replace(params, working_directory=os.path.realpath(params.working_directory))
+
+        def job(tx: Tx) -> wire.SessionPage:
+            rows = tx.sessions.page(caller.name, params, before, params.limit + 1)
+            page = rows[: params.limit]
+            more = len(rows) > len(page)
+            cursor = cursor_at((page[-1].last_turn_at, page[-1].key)) if more else None
+            return wire.SessionPage([self._view(tx, row) for row in page], cursor)
+
+        return await self._store.read(job)
+
+    async def logs(self, caller: Caller, params: SessionRef) -> wire.AgentLogs:
+        def job(tx: Tx) -> str:
+            key = find_session(tx, caller, params).key
+            return self._runners.log_tail(key) or tx.sessions.agent_log(key)
+
+        return wire.AgentLogs(params.session_id, await self._store.read(job))
+
+    async def events(self, caller: Caller, params: wire.EventsParams) -> wire.EventPage[Raw]:
+        room = self._node.settings.limits.frame_bytes - _PAGE_OVERHEAD
+
+        def job(tx: Tx) -> wire.EventPage[Raw]:
+            session = find_session(tx, caller, params)
+            after = session.trimmed_offset if params.after is None else params.after
+            check_offset(session, after)
+            page = tx.log.page(session.key, after, params.limit, room)
+            return wire.EventPage([Raw(event.body) for event in page], after + len(page))
+
+        return await self._store.read(job)
+
+    async def event(self, caller: Caller, params: wire.EventParams) -> Raw:
+        def job(tx: Tx) -> Raw:
+            session = find_session(tx, caller, params)
+            if body := tx.log.whole(session.key, params.offset):
+                return Raw(body)
+            first, last = session.trimmed_offset + 1, session.last_offset
+            message = f"`offset` must be from {first} to {last}, and is {params.offset}"
+            raise BridgeError(Code.OFFSET_OUT_OF_RANGE, message, min=first, max=last)
+
+        return await self._store.read(job)
+
+    async def locate(self, caller: Caller, params: wire.SubscribeParams) -> SessionRow:
+        """Check that the caller may follow this log from this offset."""
+        session = await self._store.read(lambda tx: find_session(tx, caller, params))
+        if params.after is not None:
+            check_offset(session, params.after)
+        return session
+
+    def follow(self, session_key: int, after: int) -> AbstractContextManager[Cursor]:
+        return self._node.feed.follow(self._store, session_key, after)
+
+    async def configure(self, caller: Caller, params: wire.ConfigureParams) -> Session:
+        def job(tx: Tx) -> Session:
+            session = find_session(tx, caller, params)
+            tx.sessions.update(
+                session,
+                model=params.model or session.model,
+                permission=params.permission or session.permission,
+                agent_mode=params.agent_mode or session.agent_mode,
+            )
+            if params.permission:
+                _tighten(tx, session, params.permission, caller)
+            return self._view(tx, session)
+
+        return await self._store.write(job)
+
+    async def cancel(self, caller: Caller, params: wire.CancelParams) -> wire.Cancelled:
+        def job(tx: Tx) -> bool:
+            session = tx.sessions.find(caller.name, params.session_id)
+            if session is None:
+                return False
+            turns = tx.turns.open(session.key)
+            named = params.turn_id or (turns[0].turn_id if turns else None)
+            stopped = [
+                lifecycle.stop(tx, session, turn, lifecycle.CANCELLED)
+                for place, turn in enumerate(turns)
+                if turn.turn_id == named or (params.clear_queue and place > 0)
+            ]
+            return any(stopped)
+
+        return wire.Cancelled(accepted=True, cancelled=await self._store.write(job))
+
+    async def close(self, caller: Caller, params: SessionRef) -> wire.Closed:
+        def job(tx: Tx) -> tuple[int | None, bool]:
+            session = tx.sessions.find(caller.name, params.session_id)
+            return (session.key, lifecycle.close(tx, session)) if session else (None, False)
+
+        key, closed = await self._store.write(job)
+        if key is not None:
+            await self._runners.catch_up(key)
+        return wire.Closed(accepted=True, closed=closed)
+
+    async def delete(self, caller: Caller, params: SessionRef) -> wire.Deleted:
+        def job(tx: Tx) -> tuple[bool, str | None]:
+            session = tx.sessions.find(caller.name, params.session_id)
+            if session is None:
+                return False, None
+            lifecycle.delete(tx, session)
+            unused = session.scratch and not tx.sessions.any_under(session.directory)
+            return True, session.directory if unused else None
+
+        # Closing first lets whoever waits on a turn hear that it was cancelled.
+        await self.close(caller, params)
+        deleted, scratch = await self._store.write(job)
+        if scratch:
+            await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
+        return wire.Deleted(accepted=True, deleted=deleted)
+
+    def _view(self, tx: Tx, session: SessionRow) -> Session:
+        return session_view(tx, session, self._runners.phase(session.key))
+
+
+def _tighten(tx: Tx, session: SessionRow, permission: Permission, caller: Caller) -> None:
+    """Hold turns that are already admitted to a tighter permission."""
+    for turn in tx.turns.open(session.key):
+        if turn.permission:
+            tx.turns.update(turn, permission=tighter(turn.permission, permission))
+    if permission == "read-only":
+        for row in tx.approvals.pending_in(session.key):
+            if not only_asks(row.action):
+                approvals.settle(tx, row, Step.DENIED, caller.name, comment="made read-only")

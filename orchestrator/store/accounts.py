@@ -1,0 +1,32 @@
+"""Queries on users and tokens."""
+
+from sqlalchemy import select
+
+from orchestrator.store.queries import Mapper, Sql
+from orchestrator.store.rows import TokenRow, UserRow
+from orchestrator.store.tables import tokens, users
+
+_users = Mapper(users, UserRow)
+_tokens = Mapper(tokens, TokenRow)
+
+
+class AccountQueries:
+    def __init__(self, sql: Sql) -> None:
+        self._sql = sql
+
+    def user(self, name: str) -> UserRow | None:
+        return _users.first(self._sql, select(users).where(users.c.name == name))
+
+    def users(self) -> list[UserRow]:
+        return _users.all(self._sql, select(users).order_by(users.c.name))
+
+    def add_user(self, user: UserRow) -> None:
+        _users.add(self._sql, user)
+
+    def tokens(self) -> list[TokenRow]:
+        return _tokens.all(self._sql, select(tokens).order_by(tokens.c.created_at))
+
+    def put_token(self, token: TokenRow) -> None:
+        """Add a token, in place of any with the same id."""
+        self._sql.change(tokens.delete().where(tokens.c.token_id == token.token_id))
+        _tokens.add(self._sql, token)

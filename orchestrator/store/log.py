@@ -1,0 +1,168 @@
+"""Each session's event log. Appends are held until the commit, which writes them all at once."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+from sqlalchemy import bindparam, func, select
+
+from contract.events import DeltaEvent, Event, PromptEvent, ThoughtEvent
+from contract.frames import shorten, split_text
+from contract.wire import moment
+from orchestrator.store.queries import Sql
+from orchestrator.store.rows import FINAL, Origin, SessionRow, Stored, TurnRow
+from orchestrator.store.tables import events, sessions
+
+_c = events.c
+_s = sessions.c
+_HEADS = (
+    select(_s.key, _s.last_offset)
+    .where(_s.key.in_(bindparam("keys", expanding=True)))
+    .order_by(_s.key)
+    .with_for_update()
+)
+_MOVE_HEAD = sessions.update().where(_s.key == bindparam("session"))
+_INSERT = events.insert()
+_after = (_c.session_key == bindparam("session")) & (_c.offset > bindparam("after"))
+# Streamed, so that a reader who has had enough does not load the rest.
+_PAGE = (
+    select(_c.offset, _c.turn_key, _c.kind, _c.body)
+    .where(_after)
+    .order_by(_c.offset)
+    .limit(bindparam("limit"))
+    .execution_options(stream_results=True)
+)
+_answer = (
+    select(_c.body)
+    .where(_after, _c.offset <= bindparam("last"), _c.turn_key == bindparam("turn"))
+    .where(_c.kind == "delta")
+    .execution_options(stream_results=True)
+)
+_ANSWER = {False: _answer.order_by(_c.offset), True: _answer.order_by(_c.offset.desc())}
+
+
+class _Delta(msgspec.Struct):
+    delta: str
+
+
+_decode_delta = msgspec.json.Decoder(_Delta).decode
+
+
+class Log:
+    def __init__(self, sql: Sql, now: float, budget: int) -> None:
+        self._sql = sql
+        self._now = now
+        self._at = moment(now)
+        self._budget = budget
+        self._heads: dict[int, int] = {}
+        self._unwritten: list[dict[str, Any]] = []
+        # By session, for whoever follows the log live.
+        self.appended: dict[int, list[Stored]] = {}
+
+    def lock(self, session_keys: Iterable[int]) -> None:
+        """Get ready to append to many logs, in one query."""
+        if missing := [key for key in session_keys if key not in self._heads]:
+            self._heads.update((key, head) for key, head in self._sql.fetch(_HEADS, keys=missing))
+
+    def head(self, session: SessionRow) -> int:
+        """The last offset, counting what this transaction has appended."""
+        return self._heads.setdefault(session.key, session.last_offset)
+
+    def append(self, origin: Origin, event: Event, *, final: bool = False) -> None:
+        """Give the event the next offset, or several if it is long text.
+
+        An agent may still be talking when its session is deleted, so that is no error.
+        """
+        key = origin.session_key
+        if key not in self._heads:
+            self.lock([key])
+            if key not in self._heads:
+                return
+        self._sql.changes += 1
+        for piece in self._pieces(event):
+            self._heads[key] = piece.offset = offset = self._heads[key] + 1
+            piece.session_id = origin.session_id
+            piece.thread_id = origin.thread_id
+            piece.turn_id = origin.turn_id
+            piece.source = origin.source
+            piece.at = self._at
+            body, whole = msgspec.json.encode(piece), None
+            if len(body) > self._budget:
+                body, whole = shorten(body, self._budget), body
+            kind = FINAL if final else str(piece.__struct_config__.tag)
+            stored = Stored(offset, origin.turn_key, kind, body)
+            self.appended.setdefault(key, []).append(stored)
+            self._unwritten.append(stored._asdict() | {"session_key": key, "whole": whole})
+
+    def _pieces(self, event: Event) -> list[Event]:
+        match event:
+            case DeltaEvent(delta=text) | ThoughtEvent(delta=text) | PromptEvent(prompt=text):
+                return [type(event)(piece) for piece in split_text(text, self._budget)]
+            case _:
+                return [event]
+
+    def flush(self) -> None:
+        if not self._unwritten:
+            return
+        self._sql.change(_INSERT, self._unwritten)
+        moved = [
+            {"session": key, "last_offset": self._heads[key], "last_activity_at": self._now}
+            for key in {row["session_key"] for row in self._unwritten}
+        ]
+        self._sql.change(_MOVE_HEAD, moved)
+        self._unwritten = []
+
+    def forget(self, session: SessionRow) -> None:
+        """Call before deleting a session, so that nothing more is appended to its log."""
+        self.flush()
+        self._heads.pop(session.key, None)
+
+    def page(self, session_key: int, after: int, limit: int, max_bytes: int) -> list[Stored]:
+        """The next events: at least one if there is any, and no more than fit `max_bytes`."""
+        page: list[Stored] = []
+        with self._sql.fetch(_PAGE, session=session_key, after=after, limit=limit) as rows:
+            for row in rows:
+                stored = Stored._make(row)
+                max_bytes -= len(stored.body) + 1
+                if page and max_bytes < 0:
+                    break
+                page.append(stored)
+        return page
+
+    def whole(self, session_key: int, offset: int) -> bytes | None:
+        query = select(func.coalesce(_c.whole, _c.body)).where(
+            _c.session_key == session_key, _c.offset == offset
+        )
+        return self._sql.fetch(query).scalar()
+
+    def answer(
+        self, session: SessionRow, turn: TurnRow, max_chars: int, *, from_end: bool = False
+    ) -> tuple[str, bool]:
+        """The start or the end of what the agent said in a turn, and whether there is more."""
+        pieces: list[str] = []
+        length = 0
+        for piece in self._deltas(session, turn, from_end):
+            pieces.append(piece)
+            length += len(piece)
+            if length > max_chars:
+                break
+        if from_end:
+            return "".join(reversed(pieces))[-max_chars:], length > max_chars
+        return "".join(pieces)[:max_chars], length > max_chars
+
+    def _deltas(self, session: SessionRow, turn: TurnRow, from_end: bool) -> Iterator[str]:
+        self.flush()
+        with self._sql.fetch(
+            _ANSWER[from_end],
+            session=session.key,
+            turn=turn.key,
+            after=turn.first_offset,
+            last=turn.last_offset or self.head(session),
+        ) as rows:
+            for body in rows.scalars():
+                yield _decode_delta(body).delta
+
+    def trim(self, session: SessionRow, through: int) -> None:
+        self.flush()
+        self._sql.change(events.delete().where(_c.session_key == session.key, _c.offset <= through))
+        self._sql.change(_MOVE_HEAD, {"session": session.key, "trimmed_offset": through})

@@ -1,0 +1,171 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+Key = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def upgrade() -> None:
+    op.create_table(
+        "approvals",
+        sa.Column("key", Key, nullable=False),
+        sa.Column("approval_id", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("level", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("requester", sa.Text(), nullable=False),
+        sa.Column("assignee", sa.Text(), nullable=True),
+        sa.Column("session_key", Key, nullable=True),
+        sa.Column("session_id", sa.Text(), nullable=True),
+        sa.Column("turn_key", Key, nullable=True),
+        sa.Column("turn_id", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.Column("on_timeout", sa.Text(), nullable=False),
+        sa.Column("answer", sa.Text(), nullable=True),
+        sa.Column("context", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("approvals_by_id", "approvals", ["approval_id"], unique=True)
+    op.create_index("approvals_by_requester", "approvals", ["requester", "key"])
+    op.create_index("approvals_by_session", "approvals", ["session_key", "status"])
+    op.create_index("approvals_by_status", "approvals", ["status", "key"])
+    op.create_table(
+        "users",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "approval_history",
+        sa.Column("key", Key, nullable=False),
+        sa.Column("approval_key", Key, nullable=False),
+        sa.Column("entry", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["approval_key"],
+            ["approvals.key"],
+        ),
+        sa.PrimaryKeyConstraint("key"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("history_by_approval", "approval_history", ["approval_key", "key"])
+    op.create_table(
+        "sessions",
+        sa.Column("key", Key, nullable=False),
+        sa.Column("user", sa.Text(), nullable=False),
+        sa.Column("session_id", sa.Text(), nullable=False),
+        sa.Column("thread_id", sa.Text(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("directory", sa.Text(), nullable=False),
+        sa.Column("scratch", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("last_turn_at", sa.Double(), nullable=False),
+        sa.Column("last_activity_at", sa.Double(), nullable=False),
+        sa.Column("provider", sa.Text(), nullable=True),
+        sa.Column("model", sa.Text(), nullable=True),
+        sa.Column("permission", sa.Text(), nullable=True),
+        sa.Column("agent_mode", sa.Text(), nullable=False),
+        sa.Column("agent_ref", sa.Text(), nullable=True),
+        sa.Column("context_owed", sa.Boolean(), nullable=False),
+        sa.Column("unfinished", sa.Boolean(), nullable=False),
+        sa.Column("closed", sa.Boolean(), nullable=False),
+        sa.Column("usage", sa.Text(), nullable=False),
+        sa.Column("trimmed_offset", sa.BigInteger(), nullable=False),
+        sa.Column("last_offset", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["user"],
+            ["users.name"],
+        ),
+        sa.PrimaryKeyConstraint("key"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("sessions_by_directory", "sessions", ["directory", "last_turn_at"])
+    op.create_index("sessions_by_id", "sessions", ["user", "session_id"], unique=True)
+    op.create_index("sessions_by_use", "sessions", ["user", "last_turn_at", "key"])
+    op.create_table(
+        "tokens",
+        sa.Column("token_id", sa.Text(), nullable=False),
+        sa.Column("user", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["user"],
+            ["users.name"],
+        ),
+        sa.PrimaryKeyConstraint("token_id"),
+    )
+    op.create_index("tokens_by_digest", "tokens", ["digest"], unique=True)
+    op.create_table(
+        "agent_logs",
+        sa.Column("session_key", Key, autoincrement=False, nullable=False),
+        sa.Column("tail", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["session_key"], ["sessions.key"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("session_key"),
+    )
+    op.create_table(
+        "events",
+        sa.Column("session_key", Key, autoincrement=False, nullable=False),
+        sa.Column("offset", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("turn_key", Key, nullable=True),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.Column("whole", sa.LargeBinary(), nullable=True),
+        sa.ForeignKeyConstraint(["session_key"], ["sessions.key"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("session_key", "offset"),
+    )
+    op.create_table(
+        "turns",
+        sa.Column("key", Key, nullable=False),
+        sa.Column("turn_id", sa.Text(), nullable=False),
+        sa.Column("session_key", Key, nullable=False),
+        sa.Column("user", sa.Text(), nullable=False),
+        sa.Column("thread_id", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("rank", sa.Integer(), nullable=False),
+        sa.Column("first_offset", sa.BigInteger(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("timeout", sa.Double(), nullable=False),
+        sa.Column("idempotency_key", sa.Text(), nullable=True),
+        sa.Column("fingerprint", sa.Text(), nullable=True),
+        sa.Column("metadata", sa.Text(), nullable=True),
+        sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("provider", sa.Text(), nullable=True),
+        sa.Column("model", sa.Text(), nullable=True),
+        sa.Column("permission", sa.Text(), nullable=True),
+        sa.Column("agent_mode", sa.Text(), nullable=True),
+        sa.Column("dispatched", sa.Boolean(), nullable=False),
+        sa.Column("approvals_denied", sa.Integer(), nullable=False),
+        sa.Column("approvals_expired", sa.Integer(), nullable=False),
+        sa.Column("stop", sa.Text(), nullable=True),
+        sa.Column("ending", sa.Text(), nullable=True),
+        sa.Column("last_offset", sa.BigInteger(), nullable=True),
+        sa.Column("ended_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(["session_key"], ["sessions.key"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("key"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        "open_turns",
+        "turns",
+        ["session_key"],
+        sqlite_where=sa.text("ended_at IS NULL"),
+        postgresql_where=sa.text("ended_at IS NULL"),
+    )
+    op.create_index("turns_by_id", "turns", ["turn_id"], unique=True)
+    op.create_index("turns_by_idempotency_key", "turns", ["user", "idempotency_key"], unique=True)
+    op.create_index("turns_by_session", "turns", ["session_key", "key"])
+    op.create_table(
+        "requests",
+        sa.Column("turn_key", Key, autoincrement=False, nullable=False),
+        sa.Column("params", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["turn_key"], ["turns.key"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("turn_key"),
+    )

@@ -1,0 +1,155 @@
+"""What the store holds, as plain records. Times are Unix seconds."""
+
+from typing import NamedTuple
+
+from msgspec import Struct, field
+
+from contract.accounts import Role
+from contract.approvals import Action, ApprovalContext, ApprovalStatus, Level
+from contract.routing import Target
+from contract.settings import OnTimeout
+from contract.turns import AgentMode, Failure, Permission, Source, TurnStatus, Usage
+from contract.wire import Json
+
+
+class UserRow(Struct):
+    name: str
+    role: Role
+    created_at: float
+
+
+class TokenRow(Struct):
+    token_id: str
+    user: str
+    digest: str
+    created_at: float
+
+
+class SessionRow(Struct, kw_only=True):
+    key: int = 0
+    user: str
+    session_id: str
+    thread_id: str
+    title: str
+    directory: str
+    # The bridge made the directory, and removes it with the session.
+    scratch: bool
+    created_at: float
+    last_turn_at: float
+    last_activity_at: float
+    provider: str | None = None
+    model: str | None = None
+    permission: Permission | None = None
+    agent_mode: AgentMode = "default"
+    # The provider's own name for the conversation. Once set, the provider cannot change.
+    agent_ref: str | None = None
+    # The agent has lost the conversation, and has not yet answered a prompt that retells it.
+    context_owed: bool = False
+    # The last prompt that the agent got was not seen through.
+    unfinished: bool = False
+    closed: bool = False
+    usage: Usage = field(default_factory=Usage)
+    # The log holds the offsets after `trimmed_offset`, up to `last_offset`.
+    trimmed_offset: int = 0
+    last_offset: int = 0
+
+
+class Stop(Struct):
+    """Why a running turn has been told to end."""
+
+    code: Failure
+    error: str
+
+
+class Ending(Struct, omit_defaults=True):
+    status: TurnStatus
+    code: Failure | None = None
+    error: str | None = None
+    stop_reason: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    # Set only where the answer is not the text in the log.
+    output: str | None = None
+
+
+class TurnRow(Struct, kw_only=True):
+    key: int = 0
+    turn_id: str
+    session_key: int
+    user: str
+    thread_id: str
+    source: Source
+    status: TurnStatus = TurnStatus.QUEUED
+    # Queued turns run by rank, then in order of arrival.
+    rank: int = 0
+    first_offset: int
+    created_at: float
+    timeout: float
+    idempotency_key: str | None = None
+    fingerprint: str | None = None
+    metadata: Json | None = None
+    target: Target = "single-agent"
+    # These four hold what was asked for until the turn starts, and what is in force from then.
+    provider: str | None = None
+    model: str | None = None
+    permission: Permission | None = None
+    agent_mode: AgentMode | None = None
+    # The prompt may have gone out, so it must never go out again.
+    dispatched: bool = False
+    approvals_denied: int = 0
+    approvals_expired: int = 0
+    stop: Stop | None = None
+    ending: Ending | None = None
+    last_offset: int | None = None
+    ended_at: float | None = None
+
+
+class ApprovalRow(Struct, kw_only=True):
+    key: int = 0
+    approval_id: str
+    status: ApprovalStatus = ApprovalStatus.PENDING
+    level: Level
+    reason: str
+    requester: str
+    assignee: str | None
+    session_key: int | None
+    session_id: str | None
+    turn_key: int | None
+    turn_id: str | None
+    created_at: float
+    expires_at: float
+    on_timeout: OnTimeout
+    answer: str | None = None
+    context: ApprovalContext
+    action: Action
+
+
+class Origin(NamedTuple):
+    """Whose log an event goes to, and the turn that it belongs to, if any."""
+
+    session_key: int
+    session_id: str
+    thread_id: str
+    turn_key: int | None = None
+    turn_id: str | None = None
+    source: Source = "client"
+
+    @classmethod
+    def of(cls, session: SessionRow, turn: TurnRow | None = None) -> "Origin":
+        if turn is None:
+            return cls(session.key, session.session_id, session.thread_id)
+        return cls(
+            session.key, session.session_id, turn.thread_id, turn.key, turn.turn_id, turn.source
+        )
+
+
+# The kind of the status event that ends a turn. Other events have their type as their kind.
+FINAL = "final"
+
+
+class Stored(NamedTuple):
+    """An event of a log, encoded."""
+
+    offset: int
+    turn_key: int | None
+    kind: str
+    body: bytes

@@ -1,0 +1,60 @@
+"""Queries on turns. Lock the session before changing one of its turns."""
+
+from typing import Any
+
+from sqlalchemy import bindparam, select
+
+from contract.turns import TurnParams, TurnStatus
+from orchestrator.store.queries import Mapper, Sql
+from orchestrator.store.rows import TurnRow
+from orchestrator.store.tables import requests, turns
+
+_rows = Mapper(turns, TurnRow)
+_c = turns.c
+_of_session = select(turns).where(_c.session_key == bindparam("session"))
+_BY_KEY = select(turns).where(_c.key == bindparam("key"))
+_BY_ID = select(turns).where(_c.turn_id == bindparam("id"))
+_BY_IDEMPOTENCY_KEY = select(turns).where(
+    _c.user == bindparam("user"), _c.idempotency_key == bindparam("key")
+)
+_OPEN = _of_session.where(_c.ended_at.is_(None))
+_NEWEST = _of_session.order_by(_c.key.desc()).limit(bindparam("count"))
+_ADD_REQUEST = requests.insert()
+_REQUEST = select(requests.c.params).where(requests.c.turn_key == bindparam("key"))
+
+
+class TurnQueries:
+    def __init__(self, sql: Sql) -> None:
+        self._sql = sql
+
+    def get(self, key: int) -> TurnRow | None:
+        return _rows.first(self._sql, _BY_KEY, key=key)
+
+    def find(self, turn_id: str) -> TurnRow | None:
+        return _rows.first(self._sql, _BY_ID, id=turn_id)
+
+    def with_idempotency_key(self, user: str, key: str) -> TurnRow | None:
+        return _rows.first(self._sql, _BY_IDEMPOTENCY_KEY, user=user, key=key)
+
+    def open(self, session_key: int) -> list[TurnRow]:
+        """The turns that have not ended, in the order in which they run."""
+        found = _rows.all(self._sql, _OPEN, session=session_key)
+        return sorted(found, key=lambda t: (t.status is TurnStatus.QUEUED, t.rank, t.key))
+
+    def newest(self, session_key: int, count: int) -> list[TurnRow]:
+        return _rows.all(self._sql, _NEWEST, session=session_key, count=count)
+
+    def busy_sessions(self) -> list[int]:
+        query = select(_c.session_key).where(_c.ended_at.is_(None)).distinct()
+        return list(self._sql.fetch(query).scalars())
+
+    def add(self, turn: TurnRow, params: TurnParams) -> None:
+        _rows.add(self._sql, turn)
+        self._sql.change(_ADD_REQUEST, {"turn_key": turn.key, "params": params})
+
+    def update(self, turn: TurnRow, **changes: Any) -> None:
+        _rows.update(self._sql, turn, changes)
+
+    def params(self, turn: TurnRow) -> TurnParams:
+        params: TurnParams = self._sql.fetch(_REQUEST, key=turn.key).scalar_one()
+        return params
