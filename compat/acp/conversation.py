@@ -10,7 +10,7 @@ from compat.acp import prompts, updates
 from compat.acp.inbox import Inbox
 from compat.acp.peer import AUTH_REQUIRED, AgentFailure, Link, Peer, RpcError, as_object
 from compat.acp.quirks import Quirks, TurnTrace
-from compat.acp.selectors import Category, Selector, read_selectors
+from compat.acp.selectors import Category, Selector, plain_modes, read_selectors
 from compat.provider import Listener, Message, Outcome
 from contract.turns import AgentMode, Failure, Usage
 from contract.wire import Json
@@ -50,7 +50,7 @@ class AcpConversation:
         self._mask = mask
         self._capabilities: Json = {}
         self._selectors: dict[Category, Selector] = {}
-        self._asking_mode = quirks.asking_mode
+        self._modes = quirks.modes or {}
         self._mode: AgentMode = "default"
         self._usage_so_far = Usage()
         self._inbox = Inbox(connect, directory, listener, quirks, mask, self._settings_changed)
@@ -68,6 +68,10 @@ class AcpConversation:
     def models(self) -> tuple[str, ...]:
         return self._selectors["model"].values if "model" in self._selectors else ()
 
+    @property
+    def notices(self) -> dict[str, Json]:
+        return self._inbox.notices
+
     async def open(self, resume: str | None) -> None:
         """Shake hands, then reload `resume` or else start afresh. Raises `AgentFailure`."""
         try:
@@ -83,10 +87,7 @@ class AcpConversation:
         if not self.ref:
             raise AgentFailure(Failure.AGENT_ERROR, "The agent gave its session no id.")
         self._selectors |= read_selectors(state)
-        if self._asking_mode is None and (modes := self._selectors.get("mode")):
-            candidates = ("default", modes.current, *modes.values)
-            usable = (m for m in candidates if m in modes.values and m != self._quirks.plan_mode)
-            self._asking_mode = next(usable, None)
+        self._modes = self._modes or plain_modes(self._selectors.get("mode"))
 
     async def send(self, message: Message) -> Outcome:
         turn = self._inbox.turn = TurnTrace()
@@ -100,20 +101,27 @@ class AcpConversation:
             outcome = Outcome("cancelled", outcome.usage)
         self._inbox.end_turn(finished=outcome.stop_reason == "end_turn" and not outcome.failure)
         lost_context = outcome.failure is Failure.CONTEXT_LOST
-        if lost_context or self._quirks.needs_restart(turn, outcome.failure):
+        if lost_context or self._quirks.needs_restart(turn):
             await self.close()
         return outcome
 
     def cancel(self) -> None:
         turn = self._inbox.turn
-        if turn.prompting and not turn.cancelled:
+        if turn.prompting and not turn.interrupted:
+            turn.interrupted = True
             self._peer.notify("session/cancel", {"sessionId": self.ref})
         turn.cancelled = True
         self._inbox.withdraw_questions()
 
+    async def query(self, method: str) -> Json:
+        """Call one of the agent's own methods. If it refuses, the result is empty."""
+        with suppress(RpcError):
+            return await self._peer.request(method, {})
+        return {}
+
     async def discard(self) -> None:
         """Take the session out of the agent's own history, if the agent can do that."""
-        if self._offers("delete"):
+        if self._offers("delete") and self._quirks.deletes:
             with suppress(RpcError):
                 await self._request("session/delete", {})
 
@@ -136,7 +144,7 @@ class AcpConversation:
         return offer is not None and offer is not False
 
     async def _reload(self, ref: str, params: Json) -> Json | None:
-        if self._offers("resume"):
+        if self._offers("resume") and self._quirks.resumes:
             method = "session/resume"
         elif self._capabilities.get("loadSession"):
             method = "session/load"
@@ -151,7 +159,7 @@ class AcpConversation:
             self._listener.log(f"The agent could not reload its context: {self._quote(error)}\n")
             return None
         await self._settle()
-        return state
+        return state if self._quirks.confirms_reload(state) else None
 
     async def _run(self, message: Message, turn: TurnTrace) -> Outcome:
         await self._apply(message)
@@ -173,12 +181,21 @@ class AcpConversation:
             reason = "The agent said that it had reloaded the conversation, but it has lost it."
             raise AgentFailure(Failure.CONTEXT_LOST, reason)
         usage = self._turn_usage(reply)
-        if hidden := self._quirks.hidden_failure(turn, reply):
-            return Outcome(None, usage, hidden.failure, self._quote(hidden.reason))
+        if turn.failure is not None:
+            reason = self._quote(turn.failure or turn.last_text) or "The model call failed."
+            return Outcome(None, usage, Failure.MODEL_ERROR, reason)
         return Outcome(stop_reason, usage)
 
     async def _blocks(self, message: Message) -> list[Json]:
-        blocks = [prompts.text_block(self._quirks.prompt_text(message, self._inbox.commands))]
+        text = prompts.disarm(message.text, self._quirks.slash_commands)
+        blocks = [prompts.text_block(text)]
+        # After a command, a note would be taken for its arguments.
+        if not text.lstrip().startswith("/"):
+            if message.follows_unfinished and self._quirks.keeps_unanswered_prompts:
+                blocks.append(prompts.text_block(prompts.UNFINISHED_NOTE))
+            if not self._inbox.live and not self.restored:
+                names = self._quirks.instruction_files
+                blocks += prompts.instruction_blocks(self._directory, names)
         if message.attachments:
             images = bool(as_object(self._capabilities.get("promptCapabilities")).get("image"))
             try:
@@ -191,7 +208,7 @@ class AcpConversation:
         return blocks
 
     def _turn_usage(self, reply: Json) -> Usage:
-        usage = updates.read_usage(as_object(self._quirks.usage(reply)))
+        usage = updates.read_usage(as_object(reply.get("usage")))
         if self._quirks.cumulative_usage and usage.total_tokens:
             usage, self._usage_so_far = updates.usage_since(self._usage_so_far, usage), usage
         return usage
@@ -225,7 +242,8 @@ class AcpConversation:
         if models is None:
             reason = f"The model {name} cannot be chosen: this agent offers no choice of model."
             raise AgentFailure(Failure.MODEL_UNAVAILABLE, reason)
-        unlisted = self._quirks.unlisted_models or name == models.current
+        pattern = self._quirks.unlisted_models
+        unlisted = name == models.current or (pattern and pattern.fullmatch(name))
         if value := models.find(name) or (name if unlisted else None):
             with suppress(RpcError):
                 await self._choose(models, value)
@@ -237,42 +255,44 @@ class AcpConversation:
 
     async def _choose_mode(self, mode: AgentMode) -> None:
         self._mode = mode
-        if (value := self._mode_id()) is None:
-            return
-        modes = self._selectors.get("mode")
-        if modes is None or value not in modes.values:
-            raise AgentFailure(Failure.MODE_UNAVAILABLE, f"The agent offers no {value} mode.")
-        try:
-            await self._choose(modes, value)
-        except RpcError as error:
-            reason = f"The agent would not enter its {value} mode: {self._quote(error)}"
-            raise AgentFailure(Failure.MODE_UNAVAILABLE, reason) from None
-
-    def _mode_id(self) -> str | None:
-        return self._quirks.plan_mode if self._mode == "plan" else self._asking_mode
+        if mode not in self._modes:
+            raise AgentFailure(Failure.MODE_UNAVAILABLE, f"The agent offers no {mode} mode.")
+        for category, value in self._modes[mode].items():
+            selector = self._selectors.get(category)
+            if selector is None or value not in selector.values:
+                raise AgentFailure(Failure.MODE_UNAVAILABLE, f"The agent offers no {value} mode.")
+            try:
+                await self._choose(selector, value)
+            except RpcError as error:
+                reason = f"The agent would not enter its {value} mode: {self._quote(error)}"
+                raise AgentFailure(Failure.MODE_UNAVAILABLE, reason) from None
 
     async def _choose(self, selector: Selector, value: str) -> None:
         if selector.current != value:
             reply = await self._request(*selector.request(value))
             self._selectors[selector.category].current = value
             self._selectors |= read_selectors(reply)
+            if selector.category == "model":
+                self._usage_so_far = Usage()
 
     def _settings_changed(self, update: Json) -> None:
-        before = self._selectors["mode"].current if "mode" in self._selectors else None
+        before = {category: selector.current for category, selector in self._selectors.items()}
         self._selectors |= read_selectors(update)
-        if (modes := self._selectors.get("mode")) is None:
+        if "currentModeId" in update and "mode" in self._selectors:
+            self._selectors["mode"].current = str(update["currentModeId"])
+        now = {category: selector.current for category, selector in self._selectors.items()}
+        if now == before or not self._inbox.turn.prompting:
             return
-        modes.current = str(update.get("currentModeId") or modes.current)
-        if modes.current == before or not self._inbox.turn.prompting:
-            return
-        mode: AgentMode = "plan" if modes.current == self._quirks.plan_mode else "default"
+        planning = "plan" in self._modes and self._modes["plan"].items() <= now.items()
+        mode: AgentMode = "plan" if planning else "default"
         if mode != self._mode:
             self._mode = mode
             self._listener.mode_changed(mode)
-        if (wanted := self._mode_id()) and modes.current != wanted:
-            # Any other mode may not ask. If this fails, the next turn tries again or fails.
-            method, params = modes.request(wanted)
-            self._peer.send_request(method, {"sessionId": self.ref} | params)
+        for category, value in self._modes[mode].items():
+            if category in now and now[category] != value:
+                # Any other mode may not ask. If this fails, the next turn tries again or fails.
+                method, params = self._selectors[category].request(value)
+                self._peer.send_request(method, {"sessionId": self.ref} | params)
 
     async def _request(self, method: str, params: Json) -> Json:
         return await self._peer.request(method, {"sessionId": self.ref} | params)

@@ -14,6 +14,7 @@ from contract.events import CommandsEvent, DeltaEvent, TextEvent, UsageEvent
 from contract.wire import Json
 
 MAX_REMEMBERED_CALLS = 256
+MAX_NOTICES = 32
 LAST_TEXT_CHARS = 4000
 
 _WITHDRAWN = Answer(Verdict.WITHDRAWN)
@@ -44,7 +45,8 @@ class Inbox:
         # Until the first prompt, whatever looks like a turn is history being replayed.
         self.live = False
         self.turn = TurnTrace()
-        self.commands: frozenset[str] = frozenset()
+        # The agent's own kinds of notification from before the first prompt, by method.
+        self.notices: dict[str, Json] = {}
         # Counts the updates that belong to turns, so that a pause in them can be noticed.
         self.heard = 0
         self.peer = Peer(self, connect)
@@ -57,13 +59,14 @@ class Inbox:
             self._flush_half()
             self._half_kind = run.kind
         text, self._half = mend(self._half + run.text)
-        if self._quirks.is_noise(text):
-            self.noise_received(text)
-        elif text:
+        text, implied = self._quirks.read_text(text)
+        if text:
             self.turn.produced = True
             if run.kind is DeltaEvent:
                 self.turn.last_text = (self.turn.last_text + text)[-LAST_TEXT_CHARS:]
             self._listener.text(run.kind, text)
+        for update in implied:
+            self._update_received(update)
 
     def notification_received(self, method: str, params: Json) -> None:
         match method, params:
@@ -71,6 +74,8 @@ class Inbox:
                 self._update_received(update)
             case "$/cancel_request", {"requestId": int(request_id) | str(request_id)}:
                 self._withdraw(request_id)
+            case _ if not self.live and len(self.notices) < MAX_NOTICES:
+                self.notices[method] = params
 
     def request_received(self, request_id: RequestId, method: str, params: Json) -> None:
         if method == "session/request_permission":
@@ -108,7 +113,6 @@ class Inbox:
         for call_id, call in list(self._calls.items()):
             if tools.is_open(call):
                 refused = call_id in self.turn.refused
-                self.turn.command_left |= not refused and tools.kind_of(call) == "execute"
                 status = "completed" if finished and not refused else "failed"
                 self._call_changed({"toolCallId": call_id, "status": status})
 
@@ -118,7 +122,8 @@ class Inbox:
             self._listener.text(self._half_kind, "\ufffd")
 
     def _update_received(self, update: Json) -> None:
-        self.turn.failed |= self._quirks.signals_failure(update)
+        if (failure := self._quirks.failure_in(update)) is not None:
+            self.turn.failure = failure
         kind = update.get("sessionUpdate")
         if kind in ("current_mode_update", "config_option_update"):
             self._settings_changed(update)
@@ -127,9 +132,8 @@ class Inbox:
             if self.live:
                 self.turn.produced = True
                 self.turn.last_text = ""
-                self._call_changed(update)
+                self._call_changed(self._quirks.standard_call(update))
         elif isinstance(event := updates.to_event(update), CommandsEvent):
-            self.commands = frozenset(command.name for command in event.commands)
             self._listener.event(event)
         elif event is not None and self.live:
             self.turn.produced |= not isinstance(event, UsageEvent)
@@ -157,7 +161,7 @@ class Inbox:
         requested = as_object(params.get("toolCall"))
         requested = self._quirks.requested_call(requested, list(open_calls.values()))
         call = tools.merge(open_calls.get(str(requested.get("toolCallId")), {}), requested)
-        options = self._quirks.offered_options(call, tools.objects(params.get("options")))
+        options = self._quirks.offered_options(tools.objects(params.get("options")))
         return questions.permission_question(tools.to_action(call, self._directory), options)
 
     def _answered(self, request_id: RequestId, answer: asyncio.Future[Answer]) -> None:

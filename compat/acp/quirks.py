@@ -1,10 +1,12 @@
 """Where an agent may depart from plain ACP. The defaults describe one that does not."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from compat.acp.peer import AUTH_REQUIRED, AgentFailure, RpcError
-from compat.provider import Message
-from contract.turns import Failure
+from compat.acp.peer import AUTH_REQUIRED, RpcError
+from compat.acp.selectors import Category
+from contract.turns import AgentMode, Failure
 from contract.wire import Json
 
 
@@ -14,6 +16,8 @@ class TurnTrace:
 
     # The prompt has gone out and has not been answered.
     prompting: bool = False
+    # The agent was told to cancel, as opposed to never having got the prompt.
+    interrupted: bool = False
     cancelled: bool = False
     # The agent sent text, a tool call, a plan or a question.
     produced: bool = False
@@ -21,58 +25,60 @@ class TurnTrace:
     last_text: str = ""
     # The ids of the tool calls that were not allowed.
     refused: set[str] = field(default_factory=set)
-    # An update said that the turn failed, whatever the reply will say.
-    failed: bool = False
-    # The turn ended with a command that the agent had not reported as finished.
-    command_left: bool = False
+    # What an update said about the turn having failed, whatever the reply will say.
+    failure: str | None = None
 
 
 class Quirks:
-    # The mode in which the agent asks. Default: `default` if offered, else the one it starts in.
-    asking_mode: str | None = None
-    plan_mode = "plan"
+    # What to select for each of the bridge's modes. By default `plan`, and for asking `default`
+    # if the agent offers it, or else the mode that it starts in.
+    modes: Mapping[AgentMode, Mapping[Category, str]] | None = None
     # Seconds after which the agent gives up on a permission request.
     patience: float | None = None
-    # The usage in a prompt's reply is the total so far.
+    # The usage in a prompt's reply is the total since the model was chosen.
     cumulative_usage = False
-    # The agent runs models that it does not list.
-    unlisted_models = False
+    # Matches the names of models that the agent runs without listing them.
+    unlisted_models: re.Pattern[str] | None = None
+    # If set, only these slash commands reach the agent as commands. Others are plain text.
+    slash_commands: frozenset[str] | None = None
+    # Files of project instructions that the agent does not load by itself as it is run here.
+    instruction_files: tuple[str, ...] = ()
+    # A prompt that was cancelled or failed stays in the history, where the model may act on it.
+    keeps_unanswered_prompts = False
+    # If the agent offers `session/resume` and `session/delete`, they do what they say.
+    resumes = True
+    deletes = True
 
     def session_params(self) -> Json:
         """Further params for opening a session."""
         return {}
 
-    def prompt_text(self, message: Message, commands: frozenset[str]) -> str:
-        """The text to send, given the slash commands that the agent has announced."""
-        return message.text
+    def confirms_reload(self, reply: Json) -> bool:
+        return True
 
-    def is_noise(self, text: str) -> bool:
-        """Whether this is the agent's own notice, which belongs in the log."""
-        return False
+    def read_text(self, text: str) -> tuple[str, list[Json]]:
+        """Split the agent's text into the model's words and the updates that it stands for."""
+        return text, []
 
-    def signals_failure(self, update: Json) -> bool:
-        return False
+    def failure_in(self, update: Json) -> str | None:
+        """If the update says that the turn has failed: why, or "" if the last text says why."""
+        return None
 
-    def requested_call(self, call: Json, open_calls: list[Json]) -> Json:
-        """The tool call of a permission request, put into standard form."""
+    def standard_call(self, call: Json) -> Json:
+        """A tool call or an update to one, in the form that other agents use."""
         return call
 
-    def offered_options(self, call: Json, options: list[Json]) -> list[Json]:
+    def requested_call(self, call: Json, open_calls: list[Json]) -> Json:
+        """The same for the tool call of a permission request."""
+        return self.standard_call(call)
+
+    def offered_options(self, options: list[Json]) -> list[Json]:
         """The options of a permission request that may be chosen."""
         return options
 
-    def usage(self, reply: Json) -> object:
-        """The token counts in a prompt's reply, under ACP's names."""
-        return reply.get("usage")
-
     def classify(self, error: RpcError) -> Failure:
-        """What an error in reply to a prompt means."""
         return Failure.AUTH_REQUIRED if error.code == AUTH_REQUIRED else Failure.AGENT_ERROR
 
-    def hidden_failure(self, turn: TurnTrace, reply: Json) -> AgentFailure | None:
-        """The failure behind a reply that looks like success."""
-        return None
-
-    def needs_restart(self, turn: TurnTrace, failure: Failure | None) -> bool:
+    def needs_restart(self, turn: TurnTrace) -> bool:
         """Whether the process must end now that this turn has."""
         return False

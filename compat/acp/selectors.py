@@ -4,14 +4,15 @@ ACP has two ways to offer each. A config option is the newer, and wins where bot
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from compat.acp.peer import as_object
 from compat.acp.tools import objects
+from contract.turns import AgentMode
 from contract.wire import Json
 
-Category = Literal["model", "mode", "thought_level"]
-_CATEGORIES: tuple[Category, ...] = ("model", "mode", "thought_level")
+Category = Literal["model", "mode", "collaboration_mode", "thought_level"]
+_CATEGORIES: tuple[Category, ...] = get_args(Category)
 
 # The older way: the reply's key, then the keys of the current value, the list and an item's id.
 _STATES: dict[Category, tuple[str, str, str, str]] = {
@@ -58,6 +59,18 @@ def read_selectors(state: Json) -> dict[Category, Selector]:
             values = _values(objects(offer.get(list_key)), id_key)
             found[category] = Selector(category, str(offer.get(current_key) or ""), values)
     return found
+
+
+def plain_modes(offered: Selector | None) -> dict[AgentMode, dict[Category, str]]:
+    """What to select for the bridge's modes in an agent of which nothing else is known."""
+    modes: dict[AgentMode, dict[Category, str]] = {"default": {}}
+    if offered:
+        for value in ("default", offered.current, *offered.values):
+            if value in offered.values and value != "plan":
+                modes["default"].setdefault("mode", value)
+        if "plan" in offered.values:
+            modes["plan"] = {"mode": "plan"}
+    return modes
 
 
 def _values(items: list[Json], key: str) -> tuple[str, ...]:

@@ -54,7 +54,7 @@ def to_action(call: Json, directory: Path) -> Action:
     """What a permission request for `call` asks to do."""
     kind = kind_of(call)
     raw = as_object(call.get("rawInput"))
-    text = _text(call)
+    text = text_of(call)
     if kind == "switch_mode" and isinstance(raw.get("plan"), str):
         text = raw["plan"]
     return Action(
@@ -160,13 +160,13 @@ def _diff(call: Json) -> str | None:
     return "".join(patches) or None
 
 
-def _text(call: Json) -> str:
+def text_of(call: Json) -> str:
     texts = (as_object(block.get("content")).get("text") for block in _blocks(call, "content"))
     return "\n".join(text for text in texts if isinstance(text, str))
 
 
 def _output(call: Json) -> str | None:
-    if text := _text(call):
+    if text := text_of(call):
         return text
     match call.get("rawOutput"):
         case None:

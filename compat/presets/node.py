@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from contract.errors import SetupError
@@ -33,6 +34,12 @@ def require_node(agent: str, oldest: int, path: str | None = None) -> Path:
     if int(match[2]) < oldest:
         raise SetupError(f"{needs}, but {found} is {match[1]}.")
     return Path(match[3])
+
+
+def runs_on_path_node(program: str) -> bool:
+    with suppress(OSError), Path(program).open("rb") as file:
+        return re.match(rb"#!\S*/env .*\bnode\b", file.readline(200)) is not None
+    return False
 
 
 def node_remedy(agent: str, oldest: int) -> str:
