@@ -15,9 +15,11 @@ from contract.turns import AgentMode, Failure, Usage
 class ProviderError(Exception):
     """A session could not be started. The health's words are fit for a client to read."""
 
-    def __init__(self, health: Health) -> None:
+    def __init__(self, health: Health, *, only_here: bool = False) -> None:
         super().__init__(health.explanation)
         self.health = health
+        # The cause lies with this session, such as in its directory. Others may well start.
+        self.only_here = only_here
 
 
 @dataclass(frozen=True, slots=True)

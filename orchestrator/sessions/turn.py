@@ -140,7 +140,8 @@ class TurnRun:
             try:
                 conversation = await self._agent.ready(provider, self._session)
             except ProviderError as error:
-                catalog.report(provider.id, error.health)
+                if not error.only_here:
+                    catalog.report(provider.id, error.health)
                 if wish.provider:
                     return Outcome(failure=Failure.PROVIDER_UNAVAILABLE, error=str(error))
                 wish = wish.without(provider.id, str(error))
