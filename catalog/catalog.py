@@ -3,12 +3,14 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import NoReturn
 
 import structlog
 from msgspec.structs import replace
 
-from compat.provider import Provider
+from compat.provider import Linked, Provider
+from contract.accounts import Caller
 from contract.providers import Health, ProviderState
 
 logger = structlog.get_logger()
@@ -31,6 +33,10 @@ class Catalog:
 
     def get(self, provider_id: str) -> Provider:
         return self._providers[provider_id]
+
+    def states_for(self, caller: Caller) -> list[ProviderState]:
+        """The providers that this user may use."""
+        return [state for state in self._states.values() if state.metadata.admits(caller)]
 
     def states(self) -> list[ProviderState]:
         """In order of preference."""
@@ -67,7 +73,11 @@ class Catalog:
         self.report(provider_id, replace(known, status="ok", reason="", remedy=""))
 
     async def probe_forever(self) -> NoReturn:
+        """Owns the probes, and the connections of providers that keep one."""
         async with asyncio.TaskGroup() as probes:
+            for name, provider in self._providers.items():
+                if isinstance(provider, Linked):
+                    probes.create_task(provider.maintain(partial(self.report, name)))
             while True:
                 probe = probes.create_task(self._probe(await self._due.get()))
                 await asyncio.wait([probe], timeout=PROBE_STAGGER)

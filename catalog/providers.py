@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from catalog.gateways import gateway_providers
+from catalog.remotes import remote_providers
 from compat.local import LocalAgent
 from compat.presets import PRESETS
 from compat.presets.demo import Demo
@@ -18,9 +20,10 @@ def build_providers(
     settings: Settings, data_dir: Path, environ: Mapping[str, str]
 ) -> list[Provider]:
     """The enabled providers, in routing order. Nothing is started or looked up yet."""
+    remotes = {each.id: each for each in remote_providers(settings, environ)}
     presets = dict(PRESETS)
     for name, own in settings.providers.items():
-        if own.enabled and name not in presets and name != DEMO:
+        if own.enabled and name not in presets and name not in remotes and name != DEMO:
             if own.command is None:
                 known = ", ".join(PRESETS)
                 raise SetupError(
@@ -29,8 +32,15 @@ def build_providers(
                 )
             presets[name] = Preset()
     presets[DEMO] = Demo()
-    return [
-        LocalAgent(name, preset, settings, data_dir, environ, automatic=name != DEMO)
+    agents: dict[str, Provider] = {
+        name: LocalAgent(name, preset, settings, data_dir, environ, automatic=name != DEMO)
         for name, preset in presets.items()
         if name not in settings.providers or settings.providers[name].enabled
-    ]
+    }
+    # A remote provider with a preset's id takes that preset's place.
+    agents |= remotes
+    gateways = gateway_providers(settings, data_dir, environ)
+    for gateway in gateways:
+        if gateway.id in agents:
+            raise SetupError(f"gateways.{gateway.id} has the same id as a provider.")
+    return [*agents.values(), *gateways]

@@ -1,10 +1,11 @@
 """The interface between the orchestrator and whatever runs a turn."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
-from typing import Protocol
+from typing import NoReturn, Protocol, runtime_checkable
 
 from contract.approvals import Action
 from contract.events import Event, TextEvent
@@ -28,6 +29,8 @@ class SessionSpec:
     directory: Path
     # The `Conversation.ref` of an earlier conversation whose context is to be reloaded.
     resume: str | None = None
+    # The bridge made the directory for this session. Nobody chose it.
+    scratch: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,3 +159,11 @@ class Provider(Protocol):
         History that the agent replays does not reach the listener. A start that fails or is
         cancelled leaves nothing running.
         """
+
+
+@runtime_checkable
+class Linked(Protocol):
+    """A provider that keeps a connection of its own, apart from any session."""
+
+    async def maintain(self, report: Callable[[Health], None]) -> NoReturn:
+        """Own the connection until cancelled, and report each change of health."""

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from contract.accounts import Caller
 from contract.routing import Target
 from contract.wire import Record
 
@@ -16,6 +17,11 @@ class ProviderMetadata(Record):
     local: bool = True
     # Routing may choose it when the caller names no provider.
     automatic: bool = True
+    # Who may use it besides admins. None means every user.
+    users: tuple[str, ...] | None = None
+
+    def admits(self, caller: Caller) -> bool:
+        return self.users is None or caller.role == "admin" or caller.name in self.users
 
 
 class Health(Record):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from contract.wire import Params
+from contract.wire import Params, Table
 
 Target = Literal["single-agent", "gateway"]
 
@@ -14,3 +14,7 @@ class RoutingParams(Params):
     explicit_execution_target: str = ""
     explicit_provider_id: str = ""
     explicit_model: str = ""
+
+
+class RoutingSettings(Table):
+    """The `[routing]` table."""

@@ -5,16 +5,13 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import field
 
-from contract.wire import Count, PositiveCount, PositiveSeconds, Seconds
+from contract.routing import RoutingSettings
+from contract.turns import Permission
+from contract.wire import Command, Count, PositiveCount, PositiveSeconds, Seconds, Table
 
 MIB = 1024 * 1024
 
-Command = Annotated[list[str], msgspec.Meta(min_length=1)]
 OnTimeout = Literal["deny", "cancel"]
-
-
-class Table(msgspec.Struct, forbid_unknown_fields=True):
-    pass
 
 
 class ProviderSettings(Table):
@@ -23,6 +20,46 @@ class ProviderSettings(Table):
     pass_env: list[str] = []
     label: str | None = None
     enabled: bool = True
+    # With a `url` in place of a `command`, the provider is on another machine.
+    url: str | None = None
+    protocol: Literal["acp", "bridge", "codex"] = "acp"
+    token_env: str | None = None
+    # Where its agent works. Default: the path of the session's own directory.
+    directory: str | None = None
+    # For the `bridge` protocol: the provider to ask that bridge for.
+    provider: str | None = None
+    # Who may use it besides admins. The bridge cannot confine what is remote.
+    users: list[str] = []
+
+
+class GatewaySettings(Table):
+    url: str
+    token_env: str = "OPENCLAW_GATEWAY_SERVICE_TOKEN"
+    label: str | None = None
+    # Who may use it besides admins.
+    users: list[str] = []
+
+
+class DesktopSettings(Table):
+    # Serves the app's gateway target from this agent.
+    provider: str | None = None
+    workspace: str | None = None
+
+
+class McpServer(Table):
+    command: Command
+    env: dict[str, str] = {}
+
+
+class WorkspaceSettings(Table):
+    path: str
+    users: list[str] = []
+    env: dict[str, str] = {}
+    pass_env: list[str] = []
+    provider: str | None = None
+    model: str | None = None
+    permission: Permission | None = None
+    mcp: dict[str, McpServer] = {}
 
 
 class RuntimeSettings(Table):
@@ -74,6 +111,10 @@ class Settings(Table):
     public_url: str | None = None
     allowed_origins: list[str] = []
     providers: dict[str, ProviderSettings] = {}
+    gateways: dict[str, GatewaySettings] = {}
+    workspaces: dict[str, WorkspaceSettings] = {}
+    routing: RoutingSettings = field(default_factory=RoutingSettings)
+    desktop: DesktopSettings = field(default_factory=DesktopSettings)
     runtime: RuntimeSettings = field(default_factory=RuntimeSettings)
     approvals: ApprovalSettings = field(default_factory=ApprovalSettings)
     limits: Limits = field(default_factory=Limits)

@@ -19,6 +19,7 @@ Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 PositiveCount = Annotated[int, msgspec.Meta(ge=1, le=2**53)]
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 PositiveSeconds = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
+Command = Annotated[list[str], msgspec.Meta(min_length=1)]
 PageSize = Annotated[int, msgspec.Meta(ge=1, le=1000)]
 
 
@@ -32,6 +33,10 @@ class Sparse(msgspec.Struct, rename="camel", omit_defaults=True):
 
 class Params(Sparse, forbid_unknown_fields=True):
     """Something that a client sends. A misspelt field is an error, never ignored."""
+
+
+class Table(msgspec.Struct, forbid_unknown_fields=True):
+    """A table of the configuration file. A misspelt key is an error, never ignored."""
 
 
 def moment(timestamp: float) -> datetime:

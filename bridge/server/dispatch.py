@@ -16,9 +16,11 @@ from jsonrpcserver.response import to_serializable_one
 from jsonrpcserver.result import Error, Success
 from jsonrpcserver.sentinels import NOID
 
+from bridge.desktop.leniency import APP_PREFIX, is_from_app, known_fields
+from bridge.routes import all_routes
+from bridge.routes.route import Request, Route
 from bridge.server.connection import Connection
 from bridge.server.envelope import Call, Frame, Refused, error_reply, result_reply
-from bridge.server.methods import Request, Route, routes
 from bridge.server.streams import Streams
 from contract.errors import RPC_NUMBERS, BridgeError, Code
 from contract.mistakes import explain
@@ -28,6 +30,7 @@ from orchestrator.core import Orchestrator
 logger = structlog.get_logger()
 
 _QUOTED_CHARS = 100
+_ALSO_PREFIXED = ("routing.", "gateway.")
 
 
 class Client:
@@ -41,7 +44,9 @@ class Client:
 class Dispatcher:
     def __init__(self, core: Orchestrator) -> None:
         self._core = core
-        self._methods = {route.method.name: self._guarded(route) for route in routes(core)}
+        self._methods = {route.method.name: self._guarded(route) for route in all_routes(core)}
+        for name in [name for name in self._methods if name.startswith(_ALSO_PREFIXED)]:
+            self._methods[APP_PREFIX + name] = self._methods[name]
 
     async def answer(self, frame: Frame, client: Client) -> bytes | None:
         """The reply, or None if the frame held only notifications. A batch runs concurrently."""
@@ -72,7 +77,9 @@ class Dispatcher:
             connection = client.connection
             try:
                 params = _params(call, route)
-                request = Request(self._core, connection.caller, client.streams, call.wants_payload)
+                request = Request(
+                    self._core, connection.caller, connection, client.streams, call.wants_payload
+                )
                 result = await connection.while_open(route.handle(request, params))
                 return Success(msgspec.json.encode(result))
             except BridgeError as refusal:
@@ -94,6 +101,8 @@ def _params(call: Call, route: Route) -> Any:
     given = {} if call.params in (None, []) else call.params
     if not isinstance(given, dict):
         raise BridgeError(Code.INVALID_PARAMS, "`params` must be an object")
+    if is_from_app(call.method, given):
+        given = known_fields(given, route.method.params)
     try:
         return msgspec.convert(given, route.method.params)
     except msgspec.ValidationError as error:

@@ -39,7 +39,7 @@ class Agent:
             await self._close()
         if self.conversation is None:
             resume = None if session.context_owed else session.agent_ref
-            spec = SessionSpec(session.user, Path(session.directory), resume)
+            spec = SessionSpec(session.user, Path(session.directory), resume, session.scratch)
             self.conversation = await provider.start(spec, self.recorder)
             self.provider = provider
             self.prompted = False
