@@ -22,6 +22,8 @@ PIN_stdio-to-ws := stdio-to-ws@0.2.0
 
 STAMPS := $(TOOLS)/stamps
 
+-include mk/*.mk
+
 .PHONY: run test test-all test-real test-packaging tools lint bench constraints
 .DEFAULT_GOAL := run
 
