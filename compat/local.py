@@ -104,6 +104,8 @@ class LocalAgent:
             cause = f"It was not ready in {timeout:g} s (runtime.start_timeout)."
         except OSError as error:
             cause = f"{error.filename or 'Its program'}: {error.strerror}."
+        except ValueError:
+            cause = "Its command or environment holds a character that no process can be given."
         except AgentFailure as error:
             if error.failure is Failure.AUTH_REQUIRED:
                 reason = f"{self.id} is not logged in: {error.reason.rstrip('.')}."

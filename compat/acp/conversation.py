@@ -266,6 +266,9 @@ class AcpConversation:
             except RpcError as error:
                 reason = f"The agent would not enter its {value} mode: {self._quote(error)}"
                 raise AgentFailure(Failure.MODE_UNAVAILABLE, reason) from None
+            if self._selectors[category].current != value:
+                reason = f"The agent did not enter its {value} mode."
+                raise AgentFailure(Failure.MODE_UNAVAILABLE, reason)
 
     async def _choose(self, selector: Selector, value: str) -> None:
         if selector.current != value:

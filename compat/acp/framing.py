@@ -11,6 +11,9 @@ import msgspec
 from contract.events import DeltaEvent, TextEvent, ThoughtEvent
 from contract.wire import Json, decode_json
 
+# What lies deeper is cut off, or a value that could just be decoded might fail to be stored.
+MAX_NESTING = 48
+
 TEXT_KINDS: dict[str, type[TextEvent]] = {
     "agent_message_chunk": DeltaEvent,
     "agent_thought_chunk": ThoughtEvent,
@@ -118,10 +121,20 @@ def _decode_line(line: bytes) -> _Update | Json | str:
                 halves = json.loads(text)["params"]["update"]["content"]["text"]
                 return _Update(kind, _Content("text", halves))
             case {"method": str()} | {"id": _, "result": _} | {"id": _, "error": _}:
+                if text.count("{") + text.count("[") > MAX_NESTING:
+                    message = _shallow(message, MAX_NESTING)
                 return dict(message)
     except _UNREADABLE:
         pass
     return text
+
+
+def _shallow(value: Any, levels: int) -> Any:
+    if isinstance(value, dict):
+        return {k: _shallow(v, levels - 1) for k, v in value.items()} if levels else "…"
+    if isinstance(value, list):
+        return [_shallow(item, levels - 1) for item in value] if levels else "…"
+    return value
 
 
 def mend(text: str) -> tuple[str, str]:

@@ -160,6 +160,8 @@ class Inbox:
         open_calls = {key: call for key, call in self._calls.items() if tools.is_open(call)}
         requested = as_object(params.get("toolCall"))
         requested = self._quirks.requested_call(requested, list(open_calls.values()))
+        # An empty field here hides nothing that the tool call showed.
+        requested = {key: value for key, value in requested.items() if value}
         call = tools.merge(open_calls.get(str(requested.get("toolCallId")), {}), requested)
         options = self._quirks.offered_options(tools.objects(params.get("options")))
         return questions.permission_question(tools.to_action(call, self._directory), options)

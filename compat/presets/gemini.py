@@ -78,6 +78,8 @@ class Gemini(Preset):
         return _MODE_NOTICE.sub("", text), updates
 
     def standard_call(self, call: Json) -> Json:
+        if str(call.get("toolCallId")).startswith(("enter_plan_mode", "exit_plan_mode")):
+            return call | {"kind": "switch_mode"}
         if call.get("kind") == "execute" and call.get("status") in ("pending", "in_progress"):
             raw = {"command": call.get("title"), "description": text_of(call)}
             return {"rawInput": raw} | call | {"content": None}

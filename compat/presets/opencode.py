@@ -20,6 +20,8 @@ from compat.presets.preset import (
     run_subcommand,
 )
 from compat.process.stdio import Launch
+from compat.provider import ProviderError
+from contract.providers import Health
 from contract.turns import Failure
 from contract.wire import Json
 
@@ -50,11 +52,9 @@ class OpenCode(Preset):
 
     def prepare(self, launch: Launch, state: Path) -> Launch:
         if launch.env.get(TRUST_VARIABLE) != "1" and (plugin := _project_plugin(launch)):
-            reason = (
-                f"It would run the plugin code of {plugin} without asking. Use another agent, "
-                f'or set {TRUST_VARIABLE} = "1" in providers.opencode.env.'
-            )
-            raise AgentFailure(Failure.AGENT_ERROR, reason)
+            reason = f"opencode would run the plugin code of {plugin} without asking."
+            remedy = f'Use another agent, or set {TRUST_VARIABLE} = "1" in providers.opencode.env.'
+            raise ProviderError(Health("broken", reason, remedy), only_here=True)
         config = json_variable(launch.env, "OPENCODE_CONFIG_CONTENT")
         agents = config["agent"] = as_object(config.get("agent"))
         for name, rules in AGENTS.items():

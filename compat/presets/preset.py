@@ -60,7 +60,7 @@ class Preset(Quirks):
     def prepare(self, launch: Launch, state: Path) -> Launch:
         """Add what makes the agent ask. May block, and may write in the directory `state`.
 
-        Raises `AgentFailure` if the agent cannot be started safely.
+        Raises `AgentFailure` or `ProviderError` if the agent cannot be started safely.
         """
         return launch
 
