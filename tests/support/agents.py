@@ -59,6 +59,12 @@ def write_files(root, files):
         path.write_text(content)
 
 
+def write_program(path, text, interpreter="/bin/sh"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!{interpreter}\n{text}\n")
+    path.chmod(0o755)
+
+
 def offline_env(agent):
     """Keeps the agent from waiting for a network that is not there."""
     return {
