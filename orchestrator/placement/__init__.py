@@ -1,0 +1,1 @@
+"""The waiting, files and commands around the pure routing function."""
