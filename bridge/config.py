@@ -1,8 +1,9 @@
 """Settings from flags, the environment and the configuration file, in that order of precedence."""
 
+import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -18,6 +19,7 @@ _VARIABLES = {
     "listen": "ACP_LISTEN_ADDR",
     "data_dir": "BRIDGE_DATA_DIR",
     "database": "BRIDGE_DATABASE_URL",
+    "public_url": "BRIDGE_PUBLIC_URL",
 }
 _ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://(\[[0-9a-f:]+\]|[^\s/:*@]+)(:(\d+|\*))?")
 _ADDRESS = re.compile(r"(?:\[(?P<v6>[0-9A-Fa-f:]+)\]|(?P<host>[^\s:/]*)):(?P<port>[0-9]{1,5})")
@@ -82,6 +84,8 @@ def _anchor_paths(settings: Settings, base: Path) -> None:
 
     if settings.data_dir:
         settings.data_dir = anchored(settings.data_dir)
+    for workspace in settings.workspaces.values():
+        workspace.path = os.path.realpath(anchored(workspace.path))
     for provider in settings.providers.values():
         if provider.command and "/" in provider.command[0]:
             provider.command[0] = anchored(provider.command[0])
@@ -102,9 +106,25 @@ def _check(settings: Settings) -> None:
     listen_address(settings.listen)
     if settings.public_url and not re.fullmatch(r"https?://[^\s/?#@]+(/\S*)?", settings.public_url):
         raise SetupError("`public_url` must be a URL such as https://bridge.example")
-    for name in settings.providers:
+    if settings.desktop.workspace not in (None, *settings.workspaces):
+        raise SetupError(
+            f"`desktop.workspace`: there is no [workspaces.{settings.desktop.workspace}]"
+        )
+    ids = {f"providers.{name}": name for name in settings.providers}
+    for key, name in (ids | {f"gateways.{name}": name for name in settings.gateways}).items():
         if name == "auto" or not _PROVIDER_ID.fullmatch(name):
             raise SetupError(
-                f"`providers.{name}`: an id has only lower-case letters, digits and hyphens, "
-                "and is not `auto`"
+                f"`{key}`: an id has only lower-case letters, digits and hyphens, and is not `auto`"
             )
+
+
+def check_against_host(settings: Settings, provider_ids: Collection[str]) -> None:
+    """The checks that only a server needs to make."""
+    chosen = {"desktop.provider": settings.desktop.provider}
+    for name, workspace in settings.workspaces.items():
+        chosen[f"workspaces.{name}.provider"] = workspace.provider
+        if not Path(workspace.path).is_dir():
+            raise SetupError(f"`workspaces.{name}.path`: {workspace.path} is not a directory")
+    for key, provider in chosen.items():
+        if provider is not None and provider not in provider_ids:
+            raise SetupError(f"`{key}` must be one of {', '.join(provider_ids)}")

@@ -35,11 +35,15 @@ class SessionSpec:
 
 @dataclass(frozen=True, slots=True)
 class Attachment:
-    """A file that came with the prompt. The bridge has already saved it at `path`."""
+    """A file that came with the prompt. For a local agent the bridge has saved it at `path`.
+
+    Never read `path`: by now an agent may have put something else there.
+    """
 
     name: str
     mime_type: str
     path: Path
+    content: bytes = field(repr=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -38,6 +38,8 @@ class GatewaySettings(Table):
     label: str | None = None
     # Who may use it besides admins.
     users: list[str] = []
+    # Turns at once.
+    max_active: PositiveCount = 8
 
 
 class DesktopSettings(Table):
@@ -65,6 +67,8 @@ class WorkspaceSettings(Table):
 class RuntimeSettings(Table):
     idle_ttl: PositiveSeconds = 86400
     max_live: PositiveCount = 8
+    # Turns at once on each remote provider.
+    max_remote: PositiveCount = 2000
     max_waiting: Count = 16
     cancel_grace: Seconds = 5
     turn_timeout: PositiveSeconds = 3600
@@ -94,6 +98,12 @@ class Limits(Table):
     agent_line_bytes: PositiveCount = 64 * MIB
     frame_bytes: Annotated[int, msgspec.Meta(ge=64 * 1024)] = MIB
     output_chars: PositiveCount = 16 * MIB
+    attachments: Count = 100
+    attachment_bytes: Count = 10 * MIB
+    turn_attachment_bytes: Count = 25 * MIB
+    artifacts: Count = 200
+    inline_artifact_bytes: Count = 64 * 1024
+    turn_inline_bytes: Count = 256 * 1024
     metadata_bytes: PositiveCount = 64 * 1024
     queued_turns: Count = 32
     pending_approvals: PositiveCount = 64

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from contract.files import Artifact, InlineAttachment
 from contract.routing import RoutingParams, Target
 from contract.wire import Json, Name, Params, PathText, PositiveSeconds, Sparse
 
@@ -59,6 +60,7 @@ class Failure(StrEnum):
     NO_OUTPUT = "NO_OUTPUT"
     LIMIT_EXCEEDED = "LIMIT_EXCEEDED"
     WORKSPACE_NOT_FOUND = "WORKSPACE_NOT_FOUND"
+    ATTACHMENT_FAILED = "ATTACHMENT_FAILED"
     TIMEOUT = "TIMEOUT"
     APPROVAL_EXPIRED = "APPROVAL_EXPIRED"
     CANCELLED = "CANCELLED"
@@ -92,11 +94,22 @@ class TurnParams(Params, kw_only=True):
     permission: Permission | None = None
     agent_mode: AgentMode | None = None
     thinking: Name | None = None
+    inline_attachments: list[InlineAttachment] = []
+    selected_skills: list[Name] = []
     wait: bool = True
     if_busy: Literal["queue", "reject", "interrupt"] = "queue"
     idempotency_key: Name | None = None
     timeout_seconds: PositiveSeconds | None = None
     metadata: Json | None = None
+
+    @property
+    def named_provider(self) -> str | None:
+        names = (self.routing.explicit_provider_id if self.routing else None, self.provider)
+        return next((name for name in names if name and name != "auto"), None)
+
+    @property
+    def named_model(self) -> str | None:
+        return (self.routing and self.routing.explicit_model) or self.model
 
 
 class MessageParams(TurnParams, kw_only=True):
@@ -115,10 +128,12 @@ class Turn(Sparse, kw_only=True):
     offset: int
     resolved_execution_target: Target
     resolved_provider_id: str
+    resolved_gateway_provider_id: str
     resolved_model: str
+    resolved_skills: list[str]
     working_directory: str
     usage: Usage
-    artifacts: list[Json]
+    artifacts: list[Artifact]
     approvals_denied: int
     approvals_expired: int
     created_at: datetime
@@ -126,5 +141,10 @@ class Turn(Sparse, kw_only=True):
     stop_reason: str | None = None
     code: Failure | None = None
     error: str | None = None
+    # It is still running, but has been told to stop for this reason.
+    stopping: Failure | None = None
+    # What the agent was not allowed to do, in a line each.
+    refused: list[str] = []
     output_truncated: bool = False
+    artifacts_truncated: bool = False
     metadata: Json | None = None

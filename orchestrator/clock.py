@@ -41,9 +41,10 @@ class Countdown:
         self._expire = expire
         self._timer: Timer | None = None
         self._since = 0.0
+        self._cancelled = False
 
     def run(self) -> None:
-        if self._timer is None:
+        if self._timer is None and not self._cancelled:
             self._since = self._clock.monotonic()
             self._timer = self._clock.call_later(max(self._left, 0), self._expire)
 
@@ -52,3 +53,8 @@ class Countdown:
             self._timer.cancel()
             self._timer = None
             self._left -= self._clock.monotonic() - self._since
+
+    def cancel(self) -> None:
+        """For good: a later `run` does nothing."""
+        self.pause()
+        self._cancelled = True

@@ -11,10 +11,13 @@ import structlog
 
 from catalog.catalog import Catalog
 from contract.frames import body_budget
-from contract.settings import Settings
+from contract.providers import ProviderState
+from contract.settings import GatewaySettings, Settings
 from orchestrator.accounts.service import Accounts
 from orchestrator.approvals.service import Approvals
 from orchestrator.clock import Clock
+from orchestrator.files.changes import Changes
+from orchestrator.placement.router import Router
 from orchestrator.sessions import lifecycle
 from orchestrator.sessions.feed import Feed
 from orchestrator.sessions.journal import Journal
@@ -34,6 +37,7 @@ logger = structlog.get_logger()
 class Orchestrator:
     settings: Settings
     catalog: Catalog
+    router: Router
     accounts: Accounts
     sessions: Sessions
     approvals: Approvals
@@ -46,6 +50,7 @@ async def open_orchestrator(
     settings: Settings,
     database: Database,
     catalog: Catalog,
+    router: Router,
     clock: Clock,
     *,
     data_dir: Path,
@@ -66,8 +71,22 @@ async def open_orchestrator(
         journal = Journal(store)
         stack.callback(journal.flush)
         slots = Slots(settings.runtime.max_live, settings.runtime.max_waiting)
+        changes = Changes(settings.limits, private)
+        stack.callback(changes.close)
         node = Node(
-            settings, data_dir, private, clock, signals, store, feed, journal, slots, catalog
+            settings=settings,
+            data_dir=data_dir,
+            private=private,
+            clock=clock,
+            signals=signals,
+            store=store,
+            feed=feed,
+            journal=journal,
+            slots=slots,
+            remote_slots=_remote_slots(settings, catalog),
+            catalog=catalog,
+            router=router,
+            changes=changes,
         )
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         approvals = Approvals(store, signals, clock)
@@ -80,8 +99,24 @@ async def open_orchestrator(
         stack.push_async_callback(runners.drain, at_once)
         await store.write(lifecycle.recover)
         yield Orchestrator(
-            settings, catalog, Accounts(store), Sessions(node, runners), approvals, runners.drain
+            settings,
+            catalog,
+            router,
+            Accounts(store),
+            Sessions(node, runners),
+            approvals,
+            runners.drain,
         )
+
+
+def _remote_slots(settings: Settings, catalog: Catalog) -> dict[str, asyncio.Semaphore]:
+    def most(state: ProviderState) -> int:
+        if state.metadata.target != "gateway":
+            return settings.runtime.max_remote
+        return settings.gateways.get(state.id, GatewaySettings("")).max_active
+
+    remote = [state for state in catalog.states() if not state.metadata.local]
+    return {state.id: asyncio.Semaphore(most(state)) for state in remote}
 
 
 async def _keep_up(duty: Callable[[], Awaitable[object]]) -> NoReturn:

@@ -22,6 +22,8 @@ class Request:
     caller: Caller
     connection: Connection
     streams: Streams
+    method: str
+    id: object
     # The client wants `payload` on its notifications.
     payload: bool
 

@@ -5,7 +5,7 @@ from contract import methods as m
 from contract.sessions import SessionRef, Subscribed, SubscribeParams
 from contract.turns import Turn, TurnParams
 from orchestrator.core import Orchestrator
-from orchestrator.sessions.admission import Execution
+from orchestrator.store.rows import Execution
 
 
 def routes(core: Orchestrator) -> list[Route]:

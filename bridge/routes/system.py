@@ -1,5 +1,6 @@
 """The methods that describe the bridge itself."""
 
+from bridge.desktop.routes import offer_gateway
 from bridge.routes.discover import openrpc
 from bridge.routes.route import Request, Route
 from catalog.capabilities import capabilities
@@ -21,4 +22,6 @@ def routes(table: list[Route]) -> list[Route]:
 async def _capabilities(request: Request, params: NoParams) -> Capabilities:
     catalog = request.core.catalog
     catalog.refresh()
-    return capabilities(catalog.states_for(request.caller), request.core.settings)
+    found = capabilities(catalog.states_for(request.caller), request.core.settings)
+    offer_gateway(found, request.core.settings.desktop)
+    return found

@@ -11,9 +11,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
+from bridge.desktop import GREETING
 from bridge.server import connection as connections
 from bridge.server.connection import Connection
 from bridge.server.dispatch import Client, Dispatcher
+from bridge.server.download import send_artifact
 from bridge.server.envelope import read_frame
 from bridge.server.gate import SUBPROTOCOL_PREFIX, Gate, cors_headers, offered_tokens
 from bridge.server.http import EventStream, JsonReply, error_response, read_body
@@ -21,6 +23,7 @@ from bridge.server.socket import SocketReader, SocketWriter
 from bridge.version import build_info
 from contract.accounts import Caller
 from contract.errors import BridgeError, Code
+from contract.files import DOWNLOAD_PATH
 from orchestrator.core import Orchestrator
 
 # At shutdown: time for the last events and replies to go out.
@@ -52,6 +55,7 @@ class App:
             "/acp": ("WebSocket", self._socket),
             "/acp/rpc": ("POST", self._rpc),
             "/api/ping": ("GET", self._pong),
+            DOWNLOAD_PATH: ("GET", self._download),
         }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -73,7 +77,7 @@ class App:
         cors = cors_headers(headers.get("origin"))
         path, verb = scope["path"], scope.get("method", "WebSocket")
         if path == "/" and verb in ("GET", "HEAD"):
-            return PlainTextResponse("acp-bridge is running\n", headers=cors)
+            return PlainTextResponse(GREETING, headers=cors)
         if path not in self._endpoints:
             message = "no such route: use the WebSocket at /acp, or POST to /acp/rpc"
             return error_response(404, BridgeError(Code.NOT_FOUND, message), cors)
@@ -94,6 +98,10 @@ class App:
 
     async def _pong(self, visit: Visit) -> Response:
         return Response(self._ping, headers=visit.cors, media_type="application/json")
+
+    async def _download(self, visit: Visit) -> Response | None:
+        scope, receive, send, caller, cors = visit
+        return await send_artifact(self._core, caller, cors, scope, receive, send)
 
     async def _socket(self, visit: Visit) -> None:
         await visit.receive()

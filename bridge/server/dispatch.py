@@ -17,8 +17,9 @@ from jsonrpcserver.result import Error, Success
 from jsonrpcserver.sentinels import NOID
 
 from bridge.desktop.leniency import APP_PREFIX, is_from_app, known_fields
-from bridge.routes import all_routes
+from bridge.desktop.routes import app_routes
 from bridge.routes.route import Request, Route
+from bridge.routes.table import all_routes
 from bridge.server.connection import Connection
 from bridge.server.envelope import Call, Frame, Refused, error_reply, result_reply
 from bridge.server.streams import Streams
@@ -73,14 +74,22 @@ class Dispatcher:
         return error_reply(request.id, error, payload=call.wants_payload)
 
     def _guarded(self, route: Route) -> Any:
+        for_app = app_routes().get(route.method.name, route)
+
         async def method(client: Client, call: Call) -> Any:
             connection = client.connection
             try:
-                params = _params(call, route)
+                chosen, params = _resolve(call, route, for_app)
                 request = Request(
-                    self._core, connection.caller, connection, client.streams, call.wants_payload
+                    self._core,
+                    connection.caller,
+                    connection,
+                    client.streams,
+                    call.method,
+                    call.id,
+                    call.wants_payload,
                 )
-                result = await connection.while_open(route.handle(request, params))
+                result = await connection.while_open(chosen.handle(request, params))
                 return Success(msgspec.json.encode(result))
             except BridgeError as refusal:
                 error = refusal
@@ -97,14 +106,16 @@ class Dispatcher:
         return method
 
 
-def _params(call: Call, route: Route) -> Any:
+def _resolve(call: Call, route: Route, for_app: Route) -> tuple[Route, Any]:
+    """The route for this client, and the params as its type."""
     given = {} if call.params in (None, []) else call.params
     if not isinstance(given, dict):
         raise BridgeError(Code.INVALID_PARAMS, "`params` must be an object")
     if is_from_app(call.method, given):
+        route = for_app
         given = known_fields(given, route.method.params)
     try:
-        return msgspec.convert(given, route.method.params)
+        return route, msgspec.convert(given, route.method.params)
     except msgspec.ValidationError as error:
         mistake = explain(error, given, route.method.params)
         raise BridgeError(Code.INVALID_PARAMS, str(mistake), param=mistake.key) from None

@@ -58,7 +58,7 @@ def cors_headers(origin: str | None) -> dict[str, str]:
     return {
         "access-control-allow-origin": origin,
         "access-control-allow-methods": "POST, OPTIONS, GET",
-        "access-control-allow-headers": "Authorization, Content-Type, Accept",
+        "access-control-allow-headers": "Authorization, Content-Type, Accept, Range",
         "access-control-max-age": "600",
         "vary": "Origin",
     }

@@ -2,9 +2,28 @@
 
 import logging
 import sys
+from collections import deque
 
 import structlog
-from structlog.typing import Processor
+from structlog.typing import EventDict, Processor
+
+RECENT_LINES = 200
+
+# Each with the user that it is about, if any.
+_recent: deque[tuple[str | None, str]] = deque(maxlen=RECENT_LINES)
+
+
+def recent_lines(user: str | None) -> list[str]:
+    """The end of the log, without tracebacks: all of it, or what is about one user."""
+    return [line for about, line in list(_recent) if user in (None, about)]
+
+
+def _keep(logger: object, level: str, entry: EventDict) -> EventDict:
+    details = entry.keys() - {"timestamp", "level", "event", "exc_info"}
+    words = [entry["timestamp"], entry["level"], entry["event"]]
+    line = " ".join(words + [f"{key}={str(entry[key])!r}" for key in sorted(details)])
+    _recent.append((entry.get("user"), line))
+    return entry
 
 
 def configure_logs() -> None:
@@ -20,7 +39,7 @@ def configure_logs() -> None:
         else [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
     )
     structlog.configure(
-        processors=shared + render,
+        processors=[*shared, _keep, *render],
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
     )

@@ -13,12 +13,12 @@ import uvicorn
 import uvloop
 
 from bridge import home
-from bridge.config import config_path, listen_address, load_settings
+from bridge.config import check_against_host, config_path, listen_address, load_settings
 from bridge.server.app import App
 from bridge.server.banner import banner
 from bridge.server.gate import Gate
 from bridge.server.logs import configure_logs
-from bridge.server.owner import TOKEN_VARIABLE, owner_token
+from bridge.server.owner import TOKEN_VARIABLE, owner_tokens
 from catalog.catalog import Catalog
 from catalog.providers import build_providers
 from compat.process.orphans import sweep_orphans
@@ -28,6 +28,7 @@ from contract.settings import Settings
 from orchestrator.clock import Clock
 from orchestrator.core import Orchestrator, open_orchestrator
 from orchestrator.locks import exclusive
+from orchestrator.placement.router import Router
 from orchestrator.store.database import Database, database_path
 
 BACKLOG = 4096
@@ -62,9 +63,7 @@ def serve(
     )
     file = config_path(config, os.environ)
     if check:
-        home_dir = Path(str(settings.data_dir))
-        build_providers(settings, home_dir, os.environ)
-        database_path(settings.database, home_dir)
+        _plan(settings, os.environ)
         print(f"{file or 'The default configuration'} is valid.")
         return
     configure_logs()
@@ -95,13 +94,12 @@ async def open_bridge(
     """A bridge that is serving. Leaving the block shuts it down in good order."""
     data_dir = Path(str(settings.data_dir))
     host, port = listen_address(settings.listen)
-    catalog = Catalog(build_providers(settings, data_dir, environ))
-    store_path = database_path(settings.database, data_dir)
+    catalog, router, store_path = _plan(settings, environ)
     with ExitStack() as held:
         try:
             data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             held.enter_context(exclusive(data_dir / "lock", f"the data directory {data_dir}"))
-            token = owner_token(data_dir, environ)
+            tokens = owner_tokens(data_dir, environ)
         except OSError as error:
             raise SetupError(f"cannot use {error.filename}: {error.strerror}") from error
         listener = held.enter_context(_listen(host, port))
@@ -110,9 +108,9 @@ async def open_bridge(
         await sweep_orphans(data_dir)
         private = (data_dir, store_path, *([config_file.resolve()] if config_file else []))
         async with open_orchestrator(
-            settings, database, catalog, clock, data_dir=data_dir, private=private
+            settings, database, catalog, router, clock, data_dir=data_dir, private=private
         ) as core:
-            await core.accounts.enrol(OWNER, "admin", token)
+            await core.accounts.enrol(OWNER, "admin", tokens)
             running = Running(_url(listener), core)
             home.url_path(data_dir).write_text(f"{running.url}\n")
             held.callback(home.url_path(data_dir).unlink, missing_ok=True)
@@ -126,6 +124,15 @@ async def open_bridge(
                 await app.say_farewell()
                 server.should_exit = True
                 await serving
+
+
+def _plan(settings: Settings, environ: Mapping[str, str]) -> tuple[Catalog, Router, Path]:
+    """Build what can be built without touching anything, which checks the settings."""
+    data_dir = Path(str(settings.data_dir))
+    catalog = Catalog(build_providers(settings, data_dir, environ))
+    check_against_host(settings, [state.id for state in catalog.states()])
+    router = Router(settings, catalog, data_dir, environ)
+    return catalog, router, database_path(settings.database, data_dir)
 
 
 class _Server(uvicorn.Server):

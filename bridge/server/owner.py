@@ -6,13 +6,23 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from bridge import home
+from contract.accounts import OWNER
 from contract.errors import SetupError
 from orchestrator.accounts.service import new_token
 
 TOKEN_VARIABLE = "BRIDGE_AUTH_TOKEN"
+# Further tokens of the owner's. Each can be withdrawn alone, by starting without it.
+FURTHER_VARIABLES = ("AI_WORKSPACE_AUTH_TOKEN", "BRIDGE_REVIEW_AUTH_TOKEN")
 
 
-def owner_token(data_dir: Path, environ: Mapping[str, str]) -> str:
+def owner_tokens(data_dir: Path, environ: Mapping[str, str]) -> dict[str, str | None]:
+    """By token id, with None for one that is not set."""
+    further = {name: environ.get(name, "").strip() for name in FURTHER_VARIABLES}
+    tokens = {name: _checked(token, name) if token else None for name, token in further.items()}
+    return tokens | {OWNER: _first_token(data_dir, environ)}
+
+
+def _first_token(data_dir: Path, environ: Mapping[str, str]) -> str:
     """The one in the environment, else the one in the private file, which is made if need be."""
     if token := environ.get(TOKEN_VARIABLE, "").strip():
         return _checked(token, TOKEN_VARIABLE)

@@ -54,6 +54,6 @@ def attachment_blocks(attachments: tuple[Attachment, ...], *, images: bool) -> l
         label = f"[Attached file {attachment.name} ({attachment.mime_type}): {attachment.path}]"
         blocks.append(text_block(f"\n{label}"))
         if images and attachment.mime_type in IMAGE_TYPES:
-            data = base64.b64encode(attachment.path.read_bytes()).decode()
+            data = base64.b64encode(attachment.content).decode()
             blocks.append({"type": "image", "mimeType": attachment.mime_type, "data": data})
     return blocks

@@ -8,14 +8,14 @@ import structlog
 
 from compat.provider import Answer, Verdict
 from contract.approvals import Action, ApprovalContext, ApprovalStatus, Step
-from contract.settings import Settings
 from contract.wire import new_id
 from orchestrator.approvals import lifecycle
 from orchestrator.approvals.policy import Ruling, judge, time_limit
 from orchestrator.approvals.reach import reach_of
-from orchestrator.signals import Signals, Topic
-from orchestrator.store.rows import ApprovalRow, SessionRow, TurnRow
-from orchestrator.store.store import Store
+from orchestrator.sessions.node import Node
+from orchestrator.sessions.work import Work
+from orchestrator.signals import Topic
+from orchestrator.store.rows import ApprovalRow
 from orchestrator.store.transaction import Tx
 
 logger = structlog.get_logger()
@@ -35,14 +35,10 @@ class TurnRequests:
 
     def __init__(
         self,
-        store: Store,
-        signals: Signals,
-        settings: Settings,
-        private: tuple[Path, ...],
+        node: Node,
+        work: Work,
         *,
-        session: SessionRow,
-        turn: TurnRow,
-        prompt: str,
+        local: bool,
         waiting: Callable[[bool], None],
         stopping: Callable[[], None],
     ) -> None:
@@ -51,13 +47,14 @@ class TurnRequests:
         `stopping` is called before a request is withdrawn from a turn that must end, so that the
         agent does not take the withdrawal for a refusal and go on.
         """
-        self._store = store
-        self._signals = signals
-        self._settings = settings
-        self._private = private
-        self._session = session
-        self._turn = turn
-        self._prompt = prompt[:CONTEXT_CHARS]
+        self._store = node.store
+        self._signals = node.signals
+        self._settings = node.settings
+        self._private = node.private
+        self._session, self._turn = work.session, work.turn
+        self._prompt = work.params.task_prompt[:CONTEXT_CHARS]
+        self._client_patience = work.execution.approval_patience
+        self._local = local
         self._waiting = waiting
         self._stopping = stopping
         self._tasks: set[asyncio.Task[Answer]] = set()
@@ -91,12 +88,15 @@ class TurnRequests:
         turn = tx.turns.get(self._turn.key)
         if session is None or turn is None or turn.stop or turn.status.is_final:
             return None
-        reach = reach_of(action.paths, Path(session.directory), self._private)
+        # Where a path on another machine leads cannot be known.
+        paths = action.paths if self._local else []
+        reach = reach_of(paths, Path(session.directory), self._private)
         ruling = judge(action, reach, turn.permission or "ask")
         most = self._settings.limits.pending_approvals
         if ruling.step is None and len(tx.approvals.pending_ids_in(session.key)) >= most:
             ruling = Ruling(ruling.level, Step.DENIED, f"{most} approvals are already pending")
         timeout, on_timeout = time_limit(action.kind, self._settings.approvals, patience)
+        timeout = min(timeout, self._client_patience or timeout)
         row = ApprovalRow(
             approval_id=approval_id,
             level=ruling.level,

@@ -1,8 +1,6 @@
 """The one way in: turning a request into a turn record."""
 
 import hashlib
-import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,22 +10,16 @@ from contract.accounts import Caller
 from contract.errors import BridgeError, Code
 from contract.events import PromptEvent, StatusEvent
 from contract.settings import Settings
-from contract.turns import Source, TurnParams
+from contract.turns import TurnParams
 from contract.wire import new_id
+from orchestrator.files.attachments import decode_attachments
 from orchestrator.sessions import lifecycle
 from orchestrator.signals import Topic
-from orchestrator.store.rows import Origin, SessionRow, TurnRow
+from orchestrator.store.rows import Execution, Origin, SessionRow, TurnRow
 from orchestrator.store.transaction import Tx
-from routing.route import Wish
+from orchestrator.workspaces import resolve_directory
 
 TITLE_CHARS = 120
-
-
-@dataclass(frozen=True, slots=True)
-class Execution:
-    """What the bridge adds to a request. No client can set any of it."""
-
-    source: Source = "client"
 
 
 class Admitted(NamedTuple):
@@ -54,7 +46,8 @@ class Admission:
         self._execution = execution
         self._settings = settings
         self._scratch_root = scratch_root
-        self._wish = Wish.of(params)
+        self._provider, self._model = params.named_provider, params.named_model
+        self._attachments = decode_attachments(params.inline_attachments, settings.limits)
         self._fingerprint = _fingerprint(params) if params.idempotency_key else None
 
     def admit(self, tx: Tx, *, may_start: bool) -> Admitted:
@@ -62,8 +55,8 @@ class Admission:
         params = self._params
         if repeated := self._repeated(tx):
             return repeated
-        directory = self._directory()
         session = tx.sessions.find(self._caller.name, params.session_id or "")
+        directory = self._directory(session)
         ahead = tx.turns.open(session.key) if session else []
         if session:
             self._check_fits(session, directory, ahead)
@@ -79,7 +72,7 @@ class Admission:
         if ahead or not may_start:
             tx.log.append(origin, StatusEvent("queued"))
         else:
-            lifecycle.start(tx, session, turn)
+            lifecycle.start(tx, session, turn, self._settings.workspaces)
         tx.signal(Topic.WORK, session.key)
         return Admitted(session.key, session.session_id, turn.key, turn.first_offset)
 
@@ -94,9 +87,11 @@ class Admission:
             raise BridgeError(Code.CONFLICT, message, turnId=turn.turn_id)
         return Admitted(session.key, session.session_id, turn.key, turn.first_offset)
 
-    def _directory(self) -> str | None:
-        asked = self._params.working_directory
-        return resolve_directory(self._caller, asked) if asked else None
+    def _directory(self, session: SessionRow | None) -> str | None:
+        asked, workspaces = self._params.working_directory, self._settings.workspaces
+        if not (asked or session) and self._execution.workspace:
+            asked = workspaces[self._execution.workspace].path
+        return resolve_directory(self._caller, asked, workspaces) if asked else None
 
     def _check_fits(self, session: SessionRow, directory: str | None, ahead: list[TurnRow]) -> None:
         name = f"session {session.session_id!r}"
@@ -104,7 +99,7 @@ class Admission:
             raise BridgeError(
                 Code.CONFLICT, f"{name} works in {session.directory}: use a new session for another"
             )
-        if self._wish.provider not in (None, session.provider) and session.agent_ref:
+        if self._provider not in (None, session.provider) and session.agent_ref:
             raise BridgeError(
                 Code.CONFLICT,
                 f"{name} belongs to {session.provider}: use a new session for another",
@@ -127,8 +122,8 @@ class Admission:
             thread_id=self._params.thread_id or session.thread_id,
         )
         # Until a provider has answered, a wrong name can still be put right.
-        if self._wish.provider not in (None, session.provider):
-            tx.sessions.update(session, provider=self._wish.provider, model=self._wish.model)
+        if self._provider not in (None, session.provider):
+            tx.sessions.update(session, provider=self._provider, model=self._model)
 
     def _new_session(self, tx: Tx, directory: str | None) -> SessionRow:
         session_id = self._params.session_id or new_id("ses")
@@ -139,8 +134,8 @@ class Admission:
             title=" ".join(self._params.task_prompt.lstrip()[:TITLE_CHARS].split()),
             directory=directory or str(self._scratch_root / new_id("dir")),
             scratch=directory is None,
-            provider=self._wish.provider,
-            model=self._wish.model,
+            provider=self._provider,
+            model=self._model,
             created_at=tx.now,
             last_turn_at=tx.now,
             last_activity_at=tx.now,
@@ -164,24 +159,15 @@ class Admission:
             fingerprint=self._fingerprint,
             metadata=params.metadata,
             provider=session.provider,
-            model=self._wish.model,
-            permission=params.permission,
+            model=self._model,
+            permission=params.permission
+            or (self._execution.scratch_permission if session.scratch else None),
+            has_attachments=bool(self._attachments),
             agent_mode=params.agent_mode,
         )
-        tx.turns.add(turn, params)
+        stored = msgspec.structs.replace(params, inline_attachments=[])
+        tx.turns.add(turn, stored, self._execution, self._attachments)
         return turn
-
-
-def resolve_directory(caller: Caller, asked: str) -> str:
-    """The real path of a directory that the caller may work in."""
-    path = os.path.expanduser(asked)  # noqa: PTH111
-    if not Path(path).is_absolute():
-        raise BridgeError(Code.INVALID_PARAMS, f"`workingDirectory` must be absolute: {asked}")
-    if not caller.is_owner:
-        raise BridgeError(Code.WORKSPACE_NOT_FOUND, f"{asked} is not in a workspace of yours")
-    if not os.path.isdir(path):  # noqa: PTH112
-        raise BridgeError(Code.WORKSPACE_NOT_FOUND, f"{asked} is not a directory on the bridge")
-    return os.path.realpath(path)
 
 
 def _check(params: TurnParams, settings: Settings) -> None:

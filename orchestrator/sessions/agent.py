@@ -1,7 +1,8 @@
 """A session's live agent, and the slot that it occupies."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from compat.provider import Conversation, Provider, SessionSpec
@@ -9,7 +10,7 @@ from contract.sessions import WaitingOn
 from orchestrator.sessions.node import Node
 from orchestrator.sessions.recorder import Recorder
 from orchestrator.sessions.slots import Slot, Use
-from orchestrator.store.rows import SessionRow
+from orchestrator.store.rows import Artifacts, SessionRow
 
 
 class Agent:
@@ -24,14 +25,31 @@ class Agent:
         self.conversation: Conversation | None = None
         # It has had a prompt, so the context that it started with has been dealt with.
         self.prompted = False
+        self.awaits_remote_slot = False
+        self.last_artifacts: Artifacts | None = None
 
     @property
     def phase(self) -> WaitingOn:
-        if self.slot.use is Use.QUEUED:
+        if self.slot.use is Use.QUEUED or self.awaits_remote_slot:
             return "slot"
         if self.conversation is None:
             return "startup"
         return "tool" if self.recorder.open_tools else "agent"
+
+    @asynccontextmanager
+    async def room_on(self, provider: Provider) -> AsyncIterator[None]:
+        """Wait until the provider has room for a turn. A local agent keeps its slot afterwards."""
+        if provider.metadata.local:
+            await self._node.slots.acquire(self.slot)
+            yield
+            return
+        self.awaits_remote_slot = True
+        try:
+            async with self._node.remote_slots[provider.id]:
+                self.awaits_remote_slot = False
+                yield
+        finally:
+            self.awaits_remote_slot = False
 
     async def ready(self, provider: Provider, session: SessionRow) -> Conversation:
         """The live conversation, started with the session's context if there is none."""

@@ -1,6 +1,6 @@
 """How a turn is reported, given what happened. Pure rules: success means success."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
@@ -33,6 +33,8 @@ class Activity:
 
     spoke: bool = False
     acted: bool = False
+    # The paths that its tool calls named, other than to read them.
+    paths: set[str] = field(default_factory=set)
 
 
 def ending_of_stop(stop: Stop) -> Ending:
@@ -48,7 +50,8 @@ def conclude(
     reason = "end_turn" if refused and outcome.stop_reason == "cancelled" else outcome.stop_reason
     problem = stop or _problem(outcome, reason, busy=spoke or activity.acted or bool(refused))
     ending = ending_of_stop(problem) if problem else Ending(TurnStatus.COMPLETED)
-    output = outcome.output if problem or spoke or not refused else refusal_note(refused)
+    silent = refused and not (problem or spoke)
+    output = "\n".join(refusal_lines(refused)) if silent else outcome.output
     return replace(
         ending, stop_reason="cancelled" if stop else reason, usage=outcome.usage, output=output
     )
@@ -63,6 +66,6 @@ def _problem(outcome: Outcome, reason: str | None, *, busy: bool) -> Stop | None
     return None if busy else _NOTHING
 
 
-def refusal_note(refused: list[ApprovalRow]) -> str:
+def refusal_lines(refused: list[ApprovalRow]) -> list[str]:
     asked = [(row.status, row.action.command or row.action.title) for row in refused]
-    return "\n".join(f"Not done (approval {end}): {what[:_QUOTED_CHARS]}" for end, what in asked)
+    return [f"Not done (approval {end}): {what[:_QUOTED_CHARS]}" for end, what in asked]

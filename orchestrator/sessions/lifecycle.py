@@ -9,6 +9,7 @@ from orchestrator.sessions.endings import ending_of_stop
 from orchestrator.signals import Topic
 from orchestrator.store.rows import Ending, Origin, SessionRow, Stop, TurnRow
 from orchestrator.store.transaction import Tx
+from orchestrator.workspaces import Workspaces, defaults_for
 
 CANCELLED = Stop(Failure.CANCELLED, "The turn was cancelled.")
 INTERRUPTED = Stop(
@@ -16,15 +17,20 @@ INTERRUPTED = Stop(
 )
 
 
-def start(tx: Tx, session: SessionRow, turn: TurnRow) -> None:
-    """Settle what the turn runs with: its own choice, else the session's, else the default."""
+def start(tx: Tx, session: SessionRow, turn: TurnRow, workspaces: Workspaces) -> None:
+    """Settle what the turn runs with: its own choice, else the session's, else the workspace's."""
+    workspace = defaults_for(session.user, session.directory, workspaces)
+    # A model's name means something only to the provider that it was written for.
+    same_provider = (
+        not (workspace.provider and turn.provider) or workspace.provider == turn.provider
+    )
     _move(
         tx,
         turn,
         TurnStatus.RUNNING,
-        model=turn.model or session.model,
+        model=turn.model or session.model or (workspace.model if same_provider else None),
         agent_mode=turn.agent_mode or session.agent_mode,
-        permission=turn.permission or session.permission or "ask",
+        permission=turn.permission or session.permission or workspace.permission or "ask",
     )
     tx.log.append(Origin.of(session, turn), StatusEvent("started"))
 
@@ -46,6 +52,8 @@ def finish(tx: Tx, session: SessionRow, turn: TurnRow, ending: Ending) -> None:
     origin = Origin.of(session, turn)
     if turn.status is TurnStatus.RUNNING:
         cancel_pending(tx, session.key, f"its turn ended: {ending.status}")
+    if turn.has_attachments:
+        tx.turns.drop_attachments(turn)
     if ending.usage != Usage():
         tx.sessions.update(session, usage=session.usage + ending.usage)
         tx.log.append(origin, UsageEvent(usage=ending.usage))

@@ -1,11 +1,14 @@
 """What the sessions of one bridge process share."""
 
+import asyncio
 from dataclasses import dataclass
 from pathlib import Path
 
 from catalog.catalog import Catalog
 from contract.settings import Settings
 from orchestrator.clock import Clock
+from orchestrator.files.changes import Changes
+from orchestrator.placement.router import Router
 from orchestrator.sessions.feed import Feed
 from orchestrator.sessions.journal import Journal
 from orchestrator.sessions.slots import Slots
@@ -25,6 +28,10 @@ class Node:
     feed: Feed
     journal: Journal
     slots: Slots
+    # Bounds the turns that run at once on each provider that is not local.
+    remote_slots: dict[str, asyncio.Semaphore]
     catalog: Catalog
+    router: Router
+    changes: Changes
     # It is shutting down: it admits nothing and starts nothing.
     draining: bool = False

@@ -29,16 +29,16 @@ class Recorder:
         self._origin = Origin.of(session)
         self._ask: Ask | None = None
         self._unheard: set[type[TextEvent]] = set()
-        self.activity = Activity()
+        self._activity = Activity()
         self.open_tools: set[str] = set()
         self.log_tail = ""
         self.last_active = clock.monotonic()
 
-    def begin(self, origin: Origin, ask: Ask) -> None:
+    def begin(self, origin: Origin, ask: Ask, activity: Activity) -> None:
         self._origin = origin
         self._ask = ask
         self._unheard = set(TextEvent.__args__)
-        self.activity = Activity()
+        self._activity = activity
 
     def end(self) -> None:
         """Whatever comes next is outside any turn."""
@@ -54,8 +54,8 @@ class Recorder:
         self._journal.text(self._origin, kind, text)
         if self._ask is None:
             self.last_active = self._clock.monotonic()
-        elif kind is DeltaEvent and not self.activity.spoke:
-            self.activity.spoke = not text.isspace()
+        elif kind is DeltaEvent and not self._activity.spoke:
+            self._activity.spoke = not text.isspace()
         if kind in self._unheard:
             # People notice the wait for the first words, and no later one.
             self._unheard.discard(kind)
@@ -67,8 +67,10 @@ class Recorder:
         if self._ask is None:
             return
         if isinstance(event, ToolEvent | PlanEvent | ContentEvent):
-            self.activity.acted = True
+            self._activity.acted = True
         if isinstance(event, ToolEvent):
+            if event.kind not in ("read", "search"):
+                self._activity.paths.update(event.paths)
             if event.status in ("completed", "failed"):
                 self.open_tools.discard(event.tool_call_id)
             else:
@@ -90,7 +92,7 @@ class Recorder:
             refusal: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
             refusal.set_result(Answer(Verdict.WITHDRAWN))
             return refusal
-        self.activity.acted = True
+        self._activity.acted = True
         self._journal.flush()
         return self._ask(action, patience)
 

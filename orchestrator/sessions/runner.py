@@ -5,13 +5,15 @@ from contextlib import suppress
 
 import structlog
 
+from contract.accounts import Caller
 from contract.sessions import WaitingOn
 from contract.turns import TurnStatus
 from orchestrator.sessions import lifecycle
 from orchestrator.sessions.agent import Agent
 from orchestrator.sessions.node import Node
 from orchestrator.sessions.slots import Use
-from orchestrator.sessions.turn import TurnRun, Work
+from orchestrator.sessions.turn import TurnRun
+from orchestrator.sessions.work import Work
 from orchestrator.store.rows import SessionRow
 from orchestrator.store.transaction import Tx
 
@@ -73,7 +75,9 @@ class Runner:
         turn = next(iter(tx.turns.open(self._key)), None)
         if not (session and turn) or (self._node.draining and turn.status is TurnStatus.QUEUED):
             return session, None
-        return session, Work(session, turn, tx.turns.params(turn))
+        user = tx.accounts.user(session.user)
+        assert user is not None
+        return session, Work(Caller(user.name, user.role), session, turn, *tx.turns.request(turn))
 
     async def _run(self, work: Work) -> None:
         self.agent = self.agent or Agent(self._node, work.session, self._woken.set)

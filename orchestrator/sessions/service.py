@@ -3,8 +3,11 @@
 import asyncio
 import os
 import shutil
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -18,9 +21,10 @@ from contract.turns import Permission, Turn, TurnParams
 from contract.wire import Count
 from orchestrator.approvals import lifecycle as approvals
 from orchestrator.approvals.policy import only_asks, tighter
+from orchestrator.files import artifacts, attachments
 from orchestrator.paging import cursor_at, position_of
 from orchestrator.sessions import lifecycle
-from orchestrator.sessions.admission import Admission, Admitted, Execution
+from orchestrator.sessions.admission import Admission, Admitted
 from orchestrator.sessions.feed import Cursor
 from orchestrator.sessions.node import Node
 from orchestrator.sessions.runner import Runners
@@ -32,7 +36,7 @@ from orchestrator.sessions.views import (
     turn_view,
 )
 from orchestrator.signals import Topic
-from orchestrator.store.rows import SessionRow
+from orchestrator.store.rows import ArtifactRow, Execution, SessionRow
 from orchestrator.store.transaction import Tx
 
 # What a page of events leaves of a frame for its envelope.
@@ -54,7 +58,12 @@ class Sessions:
             raise BridgeError(Code.UNAUTHORIZED, "a turn needs a user to run as")
         if node.draining:
             raise BridgeError(Code.OVERLOADED, "the bridge is shutting down", retryable=True)
-        admission = Admission(caller, params, execution, node.settings, node.data_dir / "scratch")
+        self._check_provider(caller, params.named_provider)
+        prepare = partial(
+            Admission, caller, params, execution, node.settings, node.data_dir / "scratch"
+        )
+        # Only heavy work leaves the event loop, so that light requests are admitted in order.
+        admission = await asyncio.to_thread(prepare) if params.inline_attachments else prepare()
         # Starting in the same commit saves a wait for the disk. A turn that may have to wait for
         # a slot stays queued instead, so that it still runs after a crash.
         may_start = node.slots.room > self._admitting
@@ -71,7 +80,7 @@ class Sessions:
             session = existing_session(tx, session_key)
             turn = tx.turns.get(turn_key)
             assert turn is not None
-            return turn_view(tx, session, turn, self._node.settings.limits.output_chars)
+            return turn_view(tx, session, turn, self._node.settings)
 
         return await self._store.read(job)
 
@@ -195,23 +204,44 @@ class Sessions:
         return wire.Closed(accepted=True, closed=closed)
 
     async def delete(self, caller: Caller, params: SessionRef) -> wire.Deleted:
-        def job(tx: Tx) -> tuple[bool, str | None]:
+        def job(tx: Tx) -> Callable[[], None] | None:
+            """Returns what removes the session's files."""
             session = tx.sessions.find(caller.name, params.session_id)
             if session is None:
-                return False, None
+                return None
+            attached = tx.turns.ids_with_attachments(session.key)
             lifecycle.delete(tx, session)
-            unused = session.scratch and not tx.sessions.any_under(session.directory)
-            return True, session.directory if unused else None
+            if session.scratch and not tx.sessions.any_under(session.directory):
+                return partial(shutil.rmtree, session.directory, ignore_errors=True)
+            return partial(attachments.remove, Path(session.directory), attached)
 
         # Closing first lets whoever waits on a turn hear that it was cancelled.
         await self.close(caller, params)
-        deleted, scratch = await self._store.write(job)
-        if scratch:
-            await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
-        return wire.Deleted(accepted=True, deleted=deleted)
+        if remove_files := await self._store.write(job):
+            await asyncio.to_thread(remove_files)
+        return wire.Deleted(accepted=True, deleted=remove_files is not None)
+
+    async def open_artifact(self, caller: Caller, turn_id: str, path: str) -> BinaryIO:
+        """The artifact as its turn left it, for the caller to close."""
+
+        def job(tx: Tx) -> tuple[str, ArtifactRow]:
+            turn = tx.turns.find(turn_id)
+            if turn and turn.user == caller.name:
+                for row in tx.turns.artifacts(turn).files:
+                    if row.path == path:
+                        return existing_session(tx, turn.session_key).directory, row
+            raise BridgeError(Code.NOT_FOUND, "no such artifact")
+
+        directory, row = await self._store.read(job)
+        return await asyncio.to_thread(artifacts.reopen, Path(directory), row)
+
+    def _check_provider(self, caller: Caller, name: str | None) -> None:
+        for state in self._node.catalog.states():
+            if state.id == name and not state.metadata.admits(caller):
+                raise BridgeError(Code.FORBIDDEN, f"{name} is only for admins and its `users`")
 
     def _view(self, tx: Tx, session: SessionRow) -> Session:
-        return session_view(tx, session, self._runners.phase(session.key))
+        return session_view(tx, session, self._runners.phase(session.key), self._node.settings)
 
 
 def _tighten(tx: Tx, session: SessionRow, permission: Permission, caller: Caller) -> None:

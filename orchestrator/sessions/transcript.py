@@ -22,7 +22,7 @@ def retell(tx: Tx, session: SessionRow) -> str:
     for turn in tx.turns.newest(session.key, MAX_TURNS):
         if not (turn.dispatched and turn.ending):
             continue
-        prompt = tx.turns.params(turn).task_prompt[:MESSAGE_CHARS]
+        prompt = tx.turns.request(turn)[0].task_prompt[:MESSAGE_CHARS]
         answer = turn.ending.output or tx.log.answer(session, turn, MESSAGE_CHARS, from_end=True)[0]
         exchange = f"User: {prompt}\nYou: {answer[-MESSAGE_CHARS:]}"
         if turn.status is not TurnStatus.COMPLETED:

@@ -1,29 +1,32 @@
 """Seeing one turn through, from the head of its queue to its final state."""
 
 import asyncio
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import structlog
 
-from compat.provider import Conversation, Message, Outcome, Provider, ProviderError
-from contract.events import StatusEvent
+from compat.provider import Attachment, Conversation, Outcome, Provider, ProviderError
 from contract.providers import Health
-from contract.turns import AgentMode, Failure, TurnParams, TurnStatus
+from contract.routing import RoutingParams
+from contract.turns import Failure, TurnStatus
 from orchestrator.approvals.requests import TurnRequests
 from orchestrator.clock import Countdown
+from orchestrator.files import attachments
+from orchestrator.files.changes import Watch
 from orchestrator.sessions import lifecycle
 from orchestrator.sessions.agent import Agent
-from orchestrator.sessions.endings import Activity, conclude
 from orchestrator.sessions.node import Node
-from orchestrator.sessions.placement import place
 from orchestrator.sessions.slots import Use
-from orchestrator.sessions.transcript import retell
-from orchestrator.store.rows import Origin, SessionRow, Stop, TurnRow
-from orchestrator.store.transaction import Tx
-from routing.route import Wish
+from orchestrator.sessions.work import NotStarted, Report, Work
+from orchestrator.store.rows import Origin, Stop
+from orchestrator.workspaces import defaults_for
+from routing.task import Route, Task
 
 logger = structlog.get_logger()
+
+REMEMBERED_CHARS = 4000
 
 _STOPPED = Outcome("cancelled")
 _BROKEN = Outcome(failure=Failure.INTERNAL, error="The bridge failed. Its log has the cause.")
@@ -31,14 +34,9 @@ _BROKEN = Outcome(failure=Failure.INTERNAL, error="The bridge failed. Its log ha
 _ABANDONED = Outcome(failure=lifecycle.INTERRUPTED.code, error=lifecycle.INTERRUPTED.error)
 
 
-class Work(NamedTuple):
-    session: SessionRow
-    turn: TurnRow
-    params: TurnParams
-
-
-class _NotStarted(Exception):
-    """The turn is still queued, but no longer ours to start."""
+class _CannotRun(Exception):
+    def __init__(self, failure: Failure, error: str) -> None:
+        self.outcome = Outcome(failure=failure, error=error)
 
 
 class TurnRun:
@@ -46,57 +44,36 @@ class TurnRun:
         """`woken` is set whenever the session's stored state may have changed."""
         self._node = node
         self._agent = agent
-        self._session, self._turn, self._params = work
+        self._work = work
         self._woken = woken
-        self._wish = Wish.of(self._params)
-        self._countdown = Countdown(node.clock, self._turn.timeout, self._time_out)
+        self._report = Report()
+        self._countdown = Countdown(node.clock, work.turn.timeout, self._time_out)
         self._sending: Conversation | None = None
         self._told_to_stop = False
-        self._model_in_use: str | None = None
-        # What the session goes back to if this turn's choice proves not to exist.
-        self._earlier_model = self._session.model
-        self._earlier_mode: AgentMode = self._session.agent_mode
-        self._activity = Activity()
-        self._requests = TurnRequests(
-            node.store,
-            node.signals,
-            node.settings,
-            node.private,
-            session=self._session,
-            turn=self._turn,
-            prompt=self._params.task_prompt,
-            waiting=self._wait_for_person,
-            stopping=self._tell_agent_to_stop,
-        )
+        self._requests: TurnRequests | None = None
+        self._watch: Watch | None = None
+        self._held = ExitStack()
 
     async def run(self) -> None:
-        try:
-            outcome = await self._supervise()
-        except _NotStarted:
-            return
-        except Exception:
-            logger.exception("turn failed inside the bridge")
-            outcome = _BROKEN
-        finally:
-            self._countdown.pause()
-            self._agent.recorder.end()
-        conversation = self._agent.conversation
-        # Before the turn is reported as over, so that whatever it was running is over too.
-        if (
-            self._sending
-            or outcome.failure is Failure.CONTEXT_LOST
-            or not (conversation and conversation.usable)
-        ):
-            await self._agent.stop()
-        elif outcome.failure:
-            self._agent.keep_log()
-        status = await self._node.store.record(lambda tx: self._finish(tx, outcome))
-        await self._requests.close()
-        logger.info("turn ended", status=status, provider=self._turn.provider)
+        node, report = self._node, self._report
+        with self._held:
+            try:
+                report.outcome = await self._supervise()
+                await self._wind_down()
+            except NotStarted:
+                return
+            except Exception:
+                logger.exception("turn failed inside the bridge")
+                report.outcome = _BROKEN
+                await self._agent.stop()
+        status = await node.store.record(lambda tx: self._work.finish(tx, report, node.settings))
+        if self._requests:
+            await self._requests.close()
+        logger.info("turn ended", status=status, provider=report.route and report.route.provider)
 
     async def _supervise(self) -> Outcome:
         """Run the attempt, and end it if the stored turn says so."""
-        if self._turn.stop or self._turn.dispatched:
+        if self._work.turn.stop or self._work.turn.dispatched:
             return _ABANDONED
         attempt = asyncio.create_task(self._attempt())
         attempt.add_done_callback(lambda _: self._woken.set())
@@ -110,7 +87,12 @@ class TurnRun:
         finally:
             attempt.cancel()
             await asyncio.wait([attempt])
-        return _STOPPED if attempt.cancelled() else attempt.result()
+            self._countdown.cancel()
+            self._agent.recorder.end()
+        try:
+            return _STOPPED if attempt.cancelled() else attempt.result()
+        except _CannotRun as refusal:
+            return refusal.outcome
 
     async def _until_done_or_stopped(self, attempt: asyncio.Task[Outcome]) -> None:
         while True:
@@ -118,142 +100,137 @@ class TurnRun:
             self._woken.clear()
             if attempt.done():
                 return
-            turn = await self._node.store.read(lambda tx: tx.turns.get(self._turn.key))
+            turn = await self._node.store.read(lambda tx: tx.turns.get(self._work.turn.key))
             if turn is None or turn.stop or turn.status.is_final:
                 return
             if self._node.draining and turn.status is TurnStatus.QUEUED:
-                raise _NotStarted
+                raise NotStarted
 
     async def _attempt(self) -> Outcome:
-        catalog = self._node.catalog
-        wish = self._wish.within(self._session.provider, bound=bool(self._session.agent_ref))
+        node, task = self._node, self._task()
         while True:
-            route = await place(catalog, wish)
-            provider = catalog.get(route.provider) if route.provider else None
-            if provider and provider.metadata.local:
-                await self._node.slots.acquire(self._agent.slot)
-            await self._start()
-            if provider is None:
-                return Outcome(failure=Failure.PROVIDER_UNAVAILABLE, error=route.reason)
-            if missing := self._prepare_directory():
-                return missing
-            try:
-                conversation = await self._agent.ready(provider, self._session)
-            except ProviderError as error:
-                if not error.only_here:
-                    catalog.report(provider.id, error.health)
-                if wish.provider:
-                    return Outcome(failure=Failure.PROVIDER_UNAVAILABLE, error=str(error))
-                wish = wish.without(provider.id, str(error))
-            else:
-                return await self._send(provider, conversation)
+            self._report.route = route = await node.router.place(task)
+            if route.provider is None:
+                await self._start()
+                raise _CannotRun(Failure.PROVIDER_UNAVAILABLE, route.reason)
+            provider = node.catalog.get(route.provider)
+            async with self._agent.room_on(provider):
+                await self._start()
+                self._prepare_directory()
+                try:
+                    conversation = await self._agent.ready(provider, self._work.session)
+                except ProviderError as error:
+                    if not error.only_here:
+                        node.catalog.report(provider.id, error.health)
+                    if route.named:
+                        raise _CannotRun(Failure.PROVIDER_UNAVAILABLE, str(error)) from error
+                    task = replace(task, failed=(*task.failed, (provider.id, str(error))))
+                else:
+                    return await self._send(provider, route, conversation)
+
+    def _task(self) -> Task:
+        session, params = self._work.session, self._work.params
+        workspace = defaults_for(session.user, session.directory, self._node.settings.workspaces)
+        return Task(
+            caller=self._work.caller,
+            prompt=params.task_prompt,
+            directory=None if session.scratch else Path(session.directory),
+            routing=params.routing or RoutingParams(),
+            provider=params.provider,
+            model=params.model,
+            skills=tuple(params.selected_skills),
+            session_provider=session.provider,
+            bound=session.agent_ref is not None,
+            default_provider=workspace.provider,
+        )
 
     async def _start(self) -> None:
-        def job(tx: Tx) -> tuple[SessionRow, TurnRow]:
-            session = tx.sessions.get(self._session.key)
-            head = next(iter(tx.turns.open(self._session.key)), None)
-            if session is None or head is None or head.key != self._turn.key:
-                raise _NotStarted
-            if head.status is TurnStatus.QUEUED:
-                lifecycle.start(tx, session, head)
-            return session, head
-
-        if self._turn.status is TurnStatus.QUEUED:
-            self._session, self._turn = await self._node.store.record(job, durable=True)
+        node, work = self._node, self._work
+        if work.turn.status is TurnStatus.QUEUED:
+            work.session, work.turn = await node.store.record(
+                lambda tx: work.start(tx, node.settings), durable=True
+            )
         self._countdown.run()
 
-    def _prepare_directory(self) -> Outcome | None:
-        directory = Path(self._session.directory)
-        if self._session.scratch:
+    def _prepare_directory(self) -> None:
+        directory = Path(self._work.session.directory)
+        if self._work.session.scratch:
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if directory.is_dir():
-            return None
-        return Outcome(failure=Failure.WORKSPACE_NOT_FOUND, error=f"{directory} no longer exists.")
+        # An agent of another session may have put a link in its place.
+        if not directory.is_dir() or directory.resolve() != directory:
+            raise _CannotRun(Failure.WORKSPACE_NOT_FOUND, f"{directory} no longer exists.")
 
-    async def _send(self, provider: Provider, conversation: Conversation) -> Outcome:
-        node, recorder = self._node, self._agent.recorder
-        blank = not (self._agent.prompted or conversation.restored)
+    async def _attachments(self, provider: Provider) -> list[Attachment]:
+        turn, directory = self._work.turn, Path(self._work.session.directory)
+        if not turn.has_attachments:
+            return []
+        rows = await self._node.store.read(lambda tx: tx.turns.attachments(turn))
+        files = attachments.describe(directory, turn.turn_id, rows)
+        try:
+            if provider.metadata.local:
+                await asyncio.to_thread(attachments.save, directory, turn.turn_id, files)
+        except OSError as error:
+            where = directory.joinpath(*attachments.FOLDER)
+            problem = f"Attachments cannot be saved in {where}: {error.strerror}."
+            raise _CannotRun(Failure.ATTACHMENT_FAILED, problem) from error
+        return files
+
+    async def _send(self, provider: Provider, route: Route, conversation: Conversation) -> Outcome:
+        node, agent, work, report = self._node, self._agent, self._work, self._report
+        files = await self._attachments(provider)
+        blank = not (agent.prompted or conversation.restored)
         node.journal.flush()
         message = await node.store.record(
-            lambda tx: self._dispatch(tx, provider, conversation.ref, blank=blank)
+            lambda tx: work.dispatch(tx, provider, route, conversation.ref, files, blank=blank)
         )
         if message is None:
             return _STOPPED
-        self._turn.provider = provider.id
-        self._agent.prompted = True
-        recorder.begin(Origin.of(self._session, self._turn), self._requests.ask)
-        self._activity = recorder.activity
+        agent.prompted = True
+        local = provider.metadata.local
+        self._requests = TurnRequests(
+            node,
+            work,
+            local=local,
+            waiting=self._wait_for_person,
+            stopping=self._tell_agent_to_stop,
+        )
+        if local:
+            watch = node.changes.watch(Path(work.session.directory), report.activity)
+            self._watch = self._held.enter_context(watch)
+        agent.recorder.begin(
+            Origin.of(work.session, work.turn), self._requests.ask, report.activity
+        )
         self._sending = conversation
         outcome = await conversation.send(message)
         self._sending = None
-        recorder.end()
-        self._model_in_use = conversation.model
+        agent.recorder.end()
+        report.model_in_use = conversation.model
         if outcome.failure is Failure.AUTH_REQUIRED:
             node.catalog.report(provider.id, Health("unauthenticated", outcome.error or ""))
-        elif outcome.failure is None:
+        elif outcome.stop_reason == "end_turn" and outcome.failure is None:
             node.catalog.confirm(provider.id)
         return outcome
 
-    def _dispatch(self, tx: Tx, provider: Provider, ref: str, *, blank: bool) -> Message | None:
-        """Commit that the prompt goes out, and compose it. None if the turn has been stopped."""
-        session = tx.sessions.get(self._session.key)
-        turn = tx.turns.get(self._turn.key)
-        if session is None or turn is None or turn.stop:
-            return None
-        retold = retell(tx, session) if blank or session.context_owed else ""
-        if retold:
-            tx.log.append(Origin.of(session, turn), StatusEvent("context_rebuilt"))
-        message = Message(
-            turn_id=turn.turn_id,
-            text=retold + self._params.task_prompt,
-            model=turn.model,
-            mode=turn.agent_mode or "default",
-            thinking=self._params.thinking,
-            follows_unfinished=session.unfinished and not blank,
-        )
-        tx.turns.update(
-            turn, dispatched=True, provider=provider.id, target=provider.metadata.target
-        )
-        tx.sessions.update(
-            session,
-            provider=provider.id,
-            agent_ref=ref,
-            context_owed=bool(retold),
-            unfinished=True,
-            model=self._wish.model or session.model,
-            agent_mode=self._params.agent_mode or session.agent_mode,
-        )
-        return message
-
-    def _finish(self, tx: Tx, outcome: Outcome) -> TurnStatus | None:
-        session = tx.sessions.get(self._session.key)
-        turn = tx.turns.get(self._turn.key)
-        if session is None or turn is None or turn.status.is_final:
-            return turn.status if turn else None
-        if turn.status is TurnStatus.QUEUED:
-            lifecycle.start(tx, session, turn)
-        any_refused = turn.approvals_denied or turn.approvals_expired
-        refused = tx.approvals.refused_in(turn) if any_refused else []
-        self._undo_choices(tx, session, turn, outcome.failure)
-        if outcome.failure is not Failure.MODEL_UNAVAILABLE:
-            tx.turns.update(turn, model=turn.model or self._model_in_use)
-        lifecycle.finish(tx, session, turn, conclude(outcome, turn.stop, self._activity, refused))
-        if keep := self._node.settings.retention.events:
-            lifecycle.trim(tx, session, keep, turn)
-        return turn.status
-
-    def _undo_choices(
-        self, tx: Tx, session: SessionRow, turn: TurnRow, failure: Failure | None
-    ) -> None:
-        """Keep a mistake in this turn's params from failing the turns after it."""
-        match failure:
-            case Failure.MODEL_UNAVAILABLE if self._wish.model:
-                earlier = self._earlier_model
-                tx.sessions.update(session, model=None if earlier == turn.model else earlier)
-            case Failure.MODE_UNAVAILABLE if self._params.agent_mode:
-                tx.sessions.update(session, agent_mode=self._earlier_mode)
-            case Failure.CONTEXT_LOST:
-                tx.sessions.update(session, context_owed=True)
+    async def _wind_down(self) -> None:
+        """All that must be true by the time that the turn is reported as over."""
+        agent, report = self._agent, self._report
+        failure = report.outcome.failure
+        sound = agent.conversation and agent.conversation.usable and not self._sending
+        if not sound or failure is Failure.CONTEXT_LOST:
+            await agent.stop()
+        elif failure:
+            agent.keep_log()
+        if self._watch:
+            report.artifacts = await self._node.changes.collect(self._watch, agent.last_artifacts)
+            agent.last_artifacts = report.artifacts
+            report.activity.acted |= bool(report.artifacts.files)
+        task = self._task()
+        if report.route and task.routing.routing_mode == "auto":
+            answer = await self._node.store.record(
+                lambda tx: self._work.answer_if_successful(tx, report, REMEMBERED_CHARS)
+            )
+            if answer is not None:
+                await self._node.router.remember(task, report.route, answer)
 
     def _wait_for_person(self, waiting: bool) -> None:
         if self._sending is None:
@@ -270,11 +247,6 @@ class TurnRun:
             self._sending.cancel()
 
     def _time_out(self) -> None:
-        why = Stop(Failure.TIMEOUT, f"The turn ran past its limit of {self._turn.timeout:g} s.")
-
-        def job(tx: Tx) -> None:
-            session = tx.sessions.get(self._session.key)
-            if session and (turn := tx.turns.get(self._turn.key)):
-                lifecycle.stop(tx, session, turn, why)
-
-        self._node.store.record(job)
+        limit = self._work.turn.timeout
+        why = Stop(Failure.TIMEOUT, f"The turn ran past its limit of {limit:g} s.")
+        self._node.store.record(lambda tx: self._work.stop(tx, why))

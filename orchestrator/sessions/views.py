@@ -1,12 +1,19 @@
 """Stored sessions and turns, as clients see them."""
 
+from urllib.parse import urlsplit
+
 from contract.accounts import Caller
 from contract.errors import BridgeError, Code
+from contract.files import DOWNLOAD_PATH
 from contract.sessions import Session, SessionRef, WaitingOn
+from contract.settings import Settings
 from contract.turns import Turn
 from contract.wire import moment
+from orchestrator.files import artifacts
+from orchestrator.sessions.endings import refusal_lines
 from orchestrator.store.rows import Ending, SessionRow, TurnRow
 from orchestrator.store.transaction import Tx
+from orchestrator.workspaces import defaults_for
 
 
 def find_session(tx: Tx, caller: Caller, ref: SessionRef) -> SessionRow:
@@ -31,8 +38,11 @@ def check_offset(session: SessionRow, after: int) -> None:
         raise BridgeError(Code.OFFSET_OUT_OF_RANGE, message, min=first, max=last)
 
 
-def session_view(tx: Tx, session: SessionRow, phase: WaitingOn | None) -> Session:
+def session_view(
+    tx: Tx, session: SessionRow, phase: WaitingOn | None, settings: Settings
+) -> Session:
     """`phase` is what the session's runner says that it is waiting on."""
+    workspace = defaults_for(session.user, session.directory, settings.workspaces)
     turns = tx.turns.open(session.key)
     pending = tx.approvals.pending_ids_in(session.key) if turns else []
     return Session(
@@ -48,7 +58,7 @@ def session_view(tx: Tx, session: SessionRow, phase: WaitingOn | None) -> Sessio
         offset=tx.log.head(session),
         provider=session.provider,
         model=session.model,
-        permission=session.permission or "ask",
+        permission=session.permission or workspace.permission or "ask",
         agent_mode=session.agent_mode,
         working_directory=session.directory,
         usage=session.usage,
@@ -57,7 +67,12 @@ def session_view(tx: Tx, session: SessionRow, phase: WaitingOn | None) -> Sessio
     )
 
 
-def turn_view(tx: Tx, session: SessionRow, turn: TurnRow, output_chars: int) -> Turn:
+def turn_view(tx: Tx, session: SessionRow, turn: TurnRow, settings: Settings) -> Turn:
+    output_chars = settings.limits.output_chars
+    found = tx.turns.artifacts(turn)
+    # Behind a proxy, the bridge's routes may have a prefix.
+    download_path = urlsplit(settings.public_url or "").path.rstrip("/") + DOWNLOAD_PATH
+    on_gateway = turn.target == "gateway"
     ending = turn.ending or Ending(turn.status)
     if ending.output is None:
         output, more = tx.log.answer(session, turn, output_chars)
@@ -74,11 +89,16 @@ def turn_view(tx: Tx, session: SessionRow, turn: TurnRow, output_chars: int) -> 
         output_truncated=more,
         offset=turn.last_offset or tx.log.head(session),
         resolved_execution_target=turn.target,
-        resolved_provider_id=turn.provider or "",
+        resolved_provider_id="" if on_gateway else turn.provider or "",
+        resolved_gateway_provider_id=turn.provider or "" if on_gateway else "",
+        resolved_skills=turn.skills,
         resolved_model=turn.model or "",
         working_directory=session.directory,
         usage=ending.usage,
-        artifacts=[],
+        artifacts=[artifacts.view(row, turn.turn_id, download_path) for row in found.files],
+        artifacts_truncated=found.truncated,
+        refused=refusal_lines(tx.approvals.refused_in(turn)),
+        stopping=turn.stop.code if turn.stop and not turn.ending else None,
         approvals_denied=turn.approvals_denied,
         approvals_expired=turn.approvals_expired,
         created_at=moment(turn.created_at),

@@ -1,6 +1,8 @@
 """Queries on users and tokens."""
 
-from sqlalchemy import select
+from collections.abc import Iterable
+
+from sqlalchemy import bindparam, select
 
 from orchestrator.store.queries import Mapper, Sql
 from orchestrator.store.rows import TokenRow, UserRow
@@ -8,6 +10,7 @@ from orchestrator.store.tables import tokens, users
 
 _users = Mapper(users, UserRow)
 _tokens = Mapper(tokens, TokenRow)
+_USER = select(users).where(users.c.name == bindparam("name"))
 
 
 class AccountQueries:
@@ -15,7 +18,7 @@ class AccountQueries:
         self._sql = sql
 
     def user(self, name: str) -> UserRow | None:
-        return _users.first(self._sql, select(users).where(users.c.name == name))
+        return _users.first(self._sql, _USER, name=name)
 
     def users(self) -> list[UserRow]:
         return _users.all(self._sql, select(users).order_by(users.c.name))
@@ -26,7 +29,8 @@ class AccountQueries:
     def tokens(self) -> list[TokenRow]:
         return _tokens.all(self._sql, select(tokens).order_by(tokens.c.created_at))
 
-    def put_token(self, token: TokenRow) -> None:
-        """Add a token, in place of any with the same id."""
-        self._sql.change(tokens.delete().where(tokens.c.token_id == token.token_id))
+    def add_token(self, token: TokenRow) -> None:
         _tokens.add(self._sql, token)
+
+    def drop_tokens(self, token_ids: Iterable[str]) -> None:
+        self._sql.change(tokens.delete().where(tokens.c.token_id.in_(list(token_ids))))

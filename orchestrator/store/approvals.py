@@ -10,6 +10,8 @@ from orchestrator.store.queries import Mapper, Sql, grouped
 from orchestrator.store.rows import ApprovalRow, TurnRow
 from orchestrator.store.tables import approval_history, approvals
 
+REFUSALS_LISTED = 50
+
 _rows = Mapper(approvals, ApprovalRow)
 _c = approvals.c
 _h = approval_history.c
@@ -44,11 +46,13 @@ class ApprovalQueries:
         return list(self._sql.fetch(_PENDING_IDS_IN, session=session_key).scalars())
 
     def refused_in(self, turn: TurnRow) -> list[ApprovalRow]:
+        if not (turn.approvals_denied or turn.approvals_expired):
+            return []
         refused = _c.status.in_([ApprovalStatus.DENIED, ApprovalStatus.EXPIRED])
         query = select(approvals).where(
             _c.session_key == turn.session_key, refused, _c.turn_key == turn.key
         )
-        return _rows.all(self._sql, query.order_by(_c.key))
+        return _rows.all(self._sql, query.order_by(_c.key).limit(REFUSALS_LISTED))
 
     def overdue(self, now: float) -> list[int]:
         query = select(_c.key).where(_pending, _c.expires_at <= now)

@@ -54,6 +54,40 @@ class SessionRow(Struct, kw_only=True):
     last_offset: int = 0
 
 
+class Execution(Struct, frozen=True, omit_defaults=True):
+    """What the bridge adds to a request. No client can set any of it."""
+
+    source: Source = "client"
+    # Where a new session works if the request names no directory.
+    workspace: str | None = None
+    # The permission in a scratch directory, if the request names none.
+    scratch_permission: Permission | None = None
+    # The client cannot show an approval, and gives up on one after this long.
+    approval_patience: float | None = None
+    # What the client wants the agent to know, to go before the prompt with the directory.
+    briefing: str | None = None
+
+
+class AttachmentRow(Struct):
+    name: str
+    mime_type: str
+    content: bytes
+
+
+class ArtifactRow(Struct):
+    path: str
+    size: int
+    # The file's modification and change times, in nanoseconds.
+    modified: int
+    changed: int
+    content: bytes | None
+
+
+class Artifacts(Struct):
+    files: list[ArtifactRow]
+    truncated: bool = False
+
+
 class Stop(Struct):
     """Why a running turn has been told to end."""
 
@@ -69,6 +103,7 @@ class Ending(Struct, omit_defaults=True):
     usage: Usage = field(default_factory=Usage)
     # Set only where the answer is not the text in the log.
     output: str | None = None
+    has_artifacts: bool = False
 
 
 class TurnRow(Struct, kw_only=True):
@@ -93,6 +128,8 @@ class TurnRow(Struct, kw_only=True):
     model: str | None = None
     permission: Permission | None = None
     agent_mode: AgentMode | None = None
+    skills: list[str] = []
+    has_attachments: bool = False
     # The prompt may have gone out, so it must never go out again.
     dispatched: bool = False
     approvals_denied: int = 0

@@ -23,7 +23,7 @@ from sqlalchemy import (
 from contract.approvals import Action, ApprovalContext, ApprovalStatus, HistoryEntry
 from contract.turns import TurnParams, TurnStatus, Usage
 from contract.wire import Json
-from orchestrator.store.rows import Ending, Stop
+from orchestrator.store.rows import Artifacts, Ending, Execution, Stop
 
 # SQLite numbers rows by itself only if the column is spelt INTEGER.
 Key = BigInteger().with_variant(Integer, "sqlite")
@@ -155,6 +155,8 @@ turns = Table(
     Column("model", Text),
     Column("permission", Text),
     Column("agent_mode", Text),
+    _required("skills", Packed(list[str])),
+    _required("has_attachments", Boolean),
     _required("dispatched", Boolean),
     _required("approvals_denied", Integer),
     _required("approvals_expired", Integer),
@@ -175,6 +177,25 @@ requests = Table(
     metadata,
     Column("turn_key", Key, _child_of("turns"), primary_key=True, autoincrement=False),
     _required("params", Packed(TurnParams)),
+    _required("execution", Packed(Execution)),
+)
+
+# Kept from admission until the turn ends.
+attachments = Table(
+    "attachments",
+    metadata,
+    Column("turn_key", Key, _child_of("turns"), primary_key=True, autoincrement=False),
+    Column("place", Integer, primary_key=True, autoincrement=False),
+    _required("name", Text),
+    _required("mime_type", Text),
+    _required("content", LargeBinary),
+)
+
+artifacts = Table(
+    "artifacts",
+    metadata,
+    Column("turn_key", Key, _child_of("turns"), primary_key=True, autoincrement=False),
+    _required("found", Packed(Artifacts)),
 )
 
 events = Table(

@@ -2,12 +2,13 @@
 
 from typing import Any
 
+import msgspec
 from sqlalchemy import bindparam, select
 
 from contract.turns import TurnParams, TurnStatus
 from orchestrator.store.queries import Mapper, Sql
-from orchestrator.store.rows import TurnRow
-from orchestrator.store.tables import requests, turns
+from orchestrator.store.rows import Artifacts, AttachmentRow, Execution, TurnRow
+from orchestrator.store.tables import artifacts, attachments, requests, turns
 
 _rows = Mapper(turns, TurnRow)
 _c = turns.c
@@ -20,7 +21,9 @@ _BY_IDEMPOTENCY_KEY = select(turns).where(
 _OPEN = _of_session.where(_c.ended_at.is_(None))
 _NEWEST = _of_session.order_by(_c.key.desc()).limit(bindparam("count"))
 _ADD_REQUEST = requests.insert()
-_REQUEST = select(requests.c.params).where(requests.c.turn_key == bindparam("key"))
+_REQUEST = select(requests.c.params, requests.c.execution).where(
+    requests.c.turn_key == bindparam("key")
+)
 
 
 class TurnQueries:
@@ -48,13 +51,42 @@ class TurnQueries:
         query = select(_c.session_key).where(_c.ended_at.is_(None)).distinct()
         return list(self._sql.fetch(query).scalars())
 
-    def add(self, turn: TurnRow, params: TurnParams) -> None:
+    def add(
+        self, turn: TurnRow, params: TurnParams, execution: Execution, files: list[AttachmentRow]
+    ) -> None:
         _rows.add(self._sql, turn)
-        self._sql.change(_ADD_REQUEST, {"turn_key": turn.key, "params": params})
+        request = {"turn_key": turn.key, "params": params, "execution": execution}
+        self._sql.change(_ADD_REQUEST, request)
+        for place, file in enumerate(files):
+            values = {"turn_key": turn.key, "place": place, **msgspec.structs.asdict(file)}
+            self._sql.change(attachments.insert(), values)
 
     def update(self, turn: TurnRow, **changes: Any) -> None:
         _rows.update(self._sql, turn, changes)
 
-    def params(self, turn: TurnRow) -> TurnParams:
-        params: TurnParams = self._sql.fetch(_REQUEST, key=turn.key).scalar_one()
-        return params
+    def request(self, turn: TurnRow) -> tuple[TurnParams, Execution]:
+        """As admitted, less the attachments."""
+        params, execution = self._sql.fetch(_REQUEST, key=turn.key).one()
+        return params, execution
+
+    def attachments(self, turn: TurnRow) -> list[AttachmentRow]:
+        a = attachments.c
+        query = select(a.name, a.mime_type, a.content).where(a.turn_key == turn.key)
+        return [AttachmentRow(*row) for row in self._sql.fetch(query.order_by(a.place))]
+
+    def drop_attachments(self, turn: TurnRow) -> None:
+        self._sql.change(attachments.delete().where(attachments.c.turn_key == turn.key))
+
+    def ids_with_attachments(self, session_key: int) -> list[str]:
+        query = select(_c.turn_id).where(_c.session_key == session_key, _c.has_attachments)
+        return list(self._sql.fetch(query).scalars())
+
+    def artifacts(self, turn: TurnRow) -> Artifacts:
+        if not (turn.ending and turn.ending.has_artifacts):
+            return Artifacts([])
+        query = select(artifacts.c.found).where(artifacts.c.turn_key == turn.key)
+        found: Artifacts = self._sql.fetch(query).scalar_one()
+        return found
+
+    def add_artifacts(self, turn: TurnRow, found: Artifacts) -> None:
+        self._sql.change(artifacts.insert(), {"turn_key": turn.key, "found": found})

@@ -6,7 +6,7 @@ import pytest
 
 from contract.errors import BridgeError
 from contract.turns import TurnParams
-from orchestrator.sessions.admission import Execution
+from orchestrator.store.rows import Execution
 from tests.support.rpc import eventually, statuses, text_of
 from tests.support.scripted_agent import script
 

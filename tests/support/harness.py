@@ -173,7 +173,7 @@ class LocalBridge(Bridge):
 
     async def add_user(self, name, role="member"):
         """Returns the user's token."""
-        await self.core.accounts.enrol(name, role, f"token-of-{name}")
+        await self.core.accounts.enrol(name, role, {name: f"token-of-{name}"})
         return f"token-of-{name}"
 
 

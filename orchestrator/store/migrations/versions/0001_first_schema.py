@@ -141,6 +141,8 @@ def upgrade() -> None:
         sa.Column("model", sa.Text(), nullable=True),
         sa.Column("permission", sa.Text(), nullable=True),
         sa.Column("agent_mode", sa.Text(), nullable=True),
+        sa.Column("skills", sa.Text(), nullable=False),
+        sa.Column("has_attachments", sa.Boolean(), nullable=False),
         sa.Column("dispatched", sa.Boolean(), nullable=False),
         sa.Column("approvals_denied", sa.Integer(), nullable=False),
         sa.Column("approvals_expired", sa.Integer(), nullable=False),
@@ -163,9 +165,27 @@ def upgrade() -> None:
     op.create_index("turns_by_idempotency_key", "turns", ["user", "idempotency_key"], unique=True)
     op.create_index("turns_by_session", "turns", ["session_key", "key"])
     op.create_table(
+        "artifacts",
+        sa.Column("turn_key", Key, autoincrement=False, nullable=False),
+        sa.Column("found", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["turn_key"], ["turns.key"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("turn_key"),
+    )
+    op.create_table(
+        "attachments",
+        sa.Column("turn_key", Key, autoincrement=False, nullable=False),
+        sa.Column("place", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("mime_type", sa.Text(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["turn_key"], ["turns.key"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("turn_key", "place"),
+    )
+    op.create_table(
         "requests",
         sa.Column("turn_key", Key, autoincrement=False, nullable=False),
         sa.Column("params", sa.Text(), nullable=False),
+        sa.Column("execution", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["turn_key"], ["turns.key"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("turn_key"),
     )
