@@ -1,0 +1,135 @@
+"""`acp-bridge run`: from the command line to a turn's params."""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from cyclopts import Parameter
+
+from bridge.cli.exits import Exit, UsageError, turn_exit
+from bridge.cli.options import Target, json_argument, text_argument
+from bridge.cli.watch import Watcher
+from bridge.client import Client
+from contract import methods
+from contract.errors import BridgeError, Code
+from contract.sessions import ListParams, SessionRef
+from contract.turns import AgentMode, Permission, TurnParams
+
+
+def run(
+    prompt: str,
+    /,
+    *,
+    provider: str | None = None,
+    model: str | None = None,
+    session: Annotated[str | None, Parameter(alias="--session-id")] = None,
+    continue_: Annotated[bool, Parameter(name="--continue", show_default=False)] = False,
+    cwd: Annotated[str | None, Parameter(alias="--working-directory")] = None,
+    permission: Permission | None = None,
+    agent_mode: AgentMode | None = None,
+    thinking: str | None = None,
+    timeout: Annotated[float | None, Parameter(alias="--timeout-seconds")] = None,
+    if_busy: Literal["queue", "reject", "interrupt"] = "queue",
+    idempotency_key: str | None = None,
+    thread: Annotated[str | None, Parameter(alias="--thread-id")] = None,
+    routing: str | None = None,
+    metadata: str | None = None,
+    wait: Annotated[bool, Parameter(negative="--no-wait")] = True,
+    json: Annotated[bool, Parameter(show_default=False)] = False,
+    target: Target | None = None,
+) -> Exit:
+    """Run one turn and stream its answer to stdout.
+
+    Exits with 0 if it completed, 1 if it failed, 2 for a usage error, 3 if an approval was denied
+    or expired, 4 if it was cancelled or interrupted, and 5 if the bridge cannot be reached or
+    refuses the token.
+
+    Args:
+        prompt: The task, or `-` to read it from stdin.
+        provider: The agent to use. Default: the session's, or the first that works.
+        model: The model to use, from now on.
+        session: The session to continue, or to create under this id.
+        continue_: Continue the session last used in the directory.
+        cwd: Where a new session works. Default: here, if the bridge is on this machine.
+        permission: What the agent may do unasked. Default: the session's, or ask.
+        agent_mode: In plan mode the agent plans, and asks before it starts the work.
+        thinking: How hard the model thinks, in the agent's own words, such as high.
+        timeout: Seconds that the turn may take, not counting waits for approval.
+        if_busy: What to do if the session is running a turn.
+        idempotency_key: A repeat with this key shows the same turn and runs nothing again.
+        thread: A label that groups sessions.
+        routing: Routing choices, as a JSON object.
+        metadata: A JSON object that is stored with the turn.
+        wait: With --no-wait, leave the turn running and exit at once.
+        json: Print the turn as JSON in place of the answer.
+    """
+    if continue_ and session is not None:
+        raise UsageError("Give --continue or --session, not both.")
+    target = target or Target()
+    fields = {
+        "taskPrompt": text_argument(prompt),
+        "sessionId": session,
+        "threadId": thread,
+        "provider": provider,
+        "model": model,
+        "routing": None if routing is None else json_argument("--routing", routing),
+        "workingDirectory": _resolve(cwd) if cwd and target.is_local else cwd,
+        "permission": permission,
+        "agentMode": agent_mode,
+        "thinking": thinking,
+        "wait": wait,
+        "ifBusy": if_busy,
+        "idempotencyKey": idempotency_key,
+        "timeoutSeconds": timeout,
+        "metadata": None if metadata is None else json_argument("--metadata", metadata),
+    }
+    if not fields["taskPrompt"]:
+        raise UsageError("The prompt is empty.")
+    try:
+        params = msgspec.convert(fields, TurnParams)
+    except msgspec.ValidationError as error:
+        raise UsageError(str(error)) from error
+    return asyncio.run(_run(target, params, continue_, json))
+
+
+async def _run(target: Target, params: TurnParams, latest: bool, as_json: bool) -> Exit:
+    async with target.client() as client:
+        here = params.working_directory or (_resolve(".") if target.is_local else None)
+        if latest:
+            params.session_id = await _latest_session(client, here, params.provider)
+        if not params.working_directory and await _may_work_in(client, params.session_id, here):
+            params.working_directory = here
+        return turn_exit(await Watcher(client, target, as_json=as_json).run(params))
+
+
+def _resolve(directory: str) -> str:
+    try:
+        return str(Path(directory).expanduser().resolve())
+    except (OSError, RuntimeError) as error:
+        raise UsageError(f"Cannot find the directory {directory}: {error}") from error
+
+
+async def _latest_session(client: Client, directory: str | None, provider: str | None) -> str:
+    params = ListParams(working_directory=directory, provider=provider, limit=1)
+    page = await client.call(methods.SESSION_LIST, params)
+    if not page.sessions:
+        raise UsageError(f"There is no session to continue in {directory or 'this bridge'}.")
+    return page.sessions[0].session_id
+
+
+async def _may_work_in(client: Client, session_id: str | None, directory: str | None) -> bool:
+    """A session that exists keeps its directory.
+
+    Naming the one it has is harmless, and keeps the params the same as when the session was made,
+    which a repeat under an idempotency key needs.
+    """
+    if session_id is None:
+        return True
+    try:
+        session = await client.call(methods.SESSION_GET, SessionRef(session_id=session_id))
+    except BridgeError as error:
+        if error.code != Code.NOT_FOUND:
+            raise
+        return True
+    return session.working_directory == directory
