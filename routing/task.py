@@ -4,7 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from contract.accounts import Caller
-from contract.routing import MemorySource, RoutingParams, SkillCandidate, SkillSource, Target
+from contract.routing import (
+    MemorySource,
+    Resolution,
+    RoutingParams,
+    SkillCandidate,
+    SkillSource,
+    Target,
+)
+from contract.turns import Failure
 
 # As a mode, a target or a provider, it leaves the choice to routing.
 AUTO = "auto"
@@ -60,6 +68,8 @@ class SkillChoice:
     candidates: tuple[SkillCandidate, ...] = ()
     # The candidates that are not installed.
     missing: tuple[SkillCandidate, ...] = ()
+    # For the route's reason: why an approved install did not happen.
+    note: str = ""
 
     @property
     def install_request_id(self) -> str:
@@ -83,9 +93,33 @@ class Route:
     remedy: str = ""
     # A probe that is under way could change the answer.
     provisional: bool = False
+    # Nothing is known to work yet, so a turn waits for the probes however long they take.
+    pending: bool = False
     skill_choice: SkillChoice = SkillChoice()
     memory_sources: tuple[MemorySource, ...] = ()
 
     @property
     def skills(self) -> tuple[str, ...]:
         return self.skill_choice.names
+
+    def resolution(self) -> Resolution:
+        """As `routing.resolve` reports it."""
+        choice, provider = self.skill_choice, self.provider or ""
+        return Resolution(
+            status="available" if self.available else "unavailable",
+            reason=self.reason,
+            unavailable=not self.available,
+            unavailable_code="" if self.available else Failure.PROVIDER_UNAVAILABLE,
+            unavailable_message="" if self.available else self.reason,
+            remedy=self.remedy,
+            resolved_execution_target=self.target,
+            resolved_provider_id="" if self.target == "gateway" else provider,
+            resolved_gateway_provider_id=provider if self.target == "gateway" else "",
+            resolved_model=self.model or "",
+            resolved_skills=choice.names,
+            skill_resolution_source=choice.source,
+            skill_candidates=choice.candidates,
+            needs_skill_install=bool(choice.missing),
+            skill_install_request_id=choice.install_request_id,
+            memory_sources=self.memory_sources,
+        )

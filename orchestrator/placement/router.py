@@ -1,17 +1,28 @@
-"""Routing a task, with the waiting that a pure function cannot do."""
+"""Routing a task: gathering what the pure function needs, and waiting where it cannot."""
 
 import asyncio
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
+import structlog
+
 from catalog.catalog import Catalog
-from contract.errors import SetupError
+from compat.process.environment import Secrets
 from contract.settings import Settings
-from routing.decision import decide
-from routing.task import Route, Task
+from orchestrator.placement.commands import CommandFailed, SkillCommands
+from orchestrator.placement.memory import MemoryFiles
+from routing import memory, skills
+from routing.decision import Findings, decide
+from routing.reading import read_prompt
+from routing.rules import Rules
+from routing.task import AUTO, Route, SkillChoice, Task
 
 __all__ = ["Route", "Router", "Task", "check"]
+
+logger = structlog.get_logger()
 
 # How long a provider's first probe may hold up a turn that a later provider could serve.
 PROBE_PATIENCE = 15.0
@@ -19,34 +30,80 @@ PROBE_PATIENCE = 15.0
 
 def check(settings: Settings, provider_ids: Collection[str]) -> None:
     """Raises `SetupError`, naming the key, for a rule that could never work."""
-    for number, rule in enumerate(settings.routing.rules):
-        if rule.provider and rule.provider not in provider_ids:
-            raise SetupError(f"`routing.rules[{number}].provider`: there is no {rule.provider!r}")
+    Rules(settings.routing.rules, provider_ids)
 
 
 class Router:
     def __init__(
         self, settings: Settings, catalog: Catalog, data_dir: Path, environ: Mapping[str, str]
     ) -> None:
-        check(settings, [state.id for state in catalog.states()])
+        """Raises `SetupError` as `check` does. It touches no file and needs no event loop."""
         self._catalog = catalog
+        self._rules = Rules(settings.routing.rules, [state.id for state in catalog.states()])
+        self._memory = MemoryFiles(Path(environ.get("HOME") or Path.home()), data_dir)
+        self._commands = SkillCommands(settings, data_dir, environ)
+        own = [each.env for each in settings.providers.values()]
+        own += [each.env for each in settings.workspaces.values()]
+        self._secrets = [Secrets(env) for env in (environ, *own)]
 
     async def place(self, task: Task) -> Route:
-        """The route of a turn, which does not depend on a probe still under way."""
-        choice = await self.resolve(task)
-        if choice.provider is None and not choice.named:
+        """The route of a turn, once the probes that could change it have had their time."""
+        findings = await self._study(task)
+        route = self._decide(task, findings)
+        if route.named:
+            return route
+        # Someone may have installed an agent, or logged one in, since it was last looked at.
+        if route.provider is None:
             self._catalog.recheck_unhealthy()
+        else:
+            self._catalog.refresh()
         with suppress(TimeoutError):
             async with asyncio.timeout(PROBE_PATIENCE):
-                while (choice := await self.resolve(task)).provisional:
+                while (route := self._decide(task, findings)).provisional or route.pending:
                     await self._catalog.changed()
-        while (choice := await self.resolve(task)).provisional and choice.provider is None:
+        while (route := self._decide(task, findings)).pending:
             await self._catalog.changed()
-        return choice
+        return route
 
     async def resolve(self, task: Task) -> Route:
         """The route as things stand. It never waits for a probe."""
-        return decide(task, self._catalog.states_for(task.caller))
+        self._catalog.refresh()
+        return self._decide(task, await self._study(task))
 
     async def remember(self, task: Task, route: Route, answer: str) -> None:
-        """Note a completed turn in the project's memory. It never raises."""
+        """Note a completed turn in the project's memory, if its mode is `auto`. Never raises."""
+        if task.routing.routing_mode != AUTO or task.directory is None:
+            return
+        try:
+            summary = memory.first_line(answer)
+            if any(secrets.mask(summary) != summary for secrets in self._secrets):
+                summary = ""
+            block = memory.block(route, summary, datetime.now(UTC))
+            await self._memory.add(task.caller, task.directory, block)
+        except Exception:
+            logger.exception("memory not written")
+
+    def _decide(self, task: Task, findings: Findings) -> Route:
+        return decide(task, self._catalog.states_for(task.caller), findings)
+
+    async def _study(self, task: Task) -> Findings:
+        reading, rules = read_prompt(task.prompt), self._rules.matching(task)
+        remembered = await self._memory.read(task.caller, task.directory)
+        choice = skills.known_skills(task, reading, rules)
+        if choice is None:
+            found = await self._commands.find(task.prompt)
+            choice = await self._install(task, skills.found_skills(task, reading, found))
+        return Findings(reading, rules, remembered, skills.or_remembered(choice, remembered))
+
+    async def _install(self, task: Task, choice: SkillChoice) -> SkillChoice:
+        if not (approved := skills.approved_installs(task, choice)):
+            return choice
+        if task.caller.role != "admin":
+            return replace(choice, note="Only an admin can approve the install of a skill.")
+        try:
+            installed = await self._commands.install(approved)
+        except CommandFailed as failure:
+            logger.warning("skill installer failed", why=str(failure))
+            return replace(choice, note=f"The skill installer {failure}.")
+        logger.info("skills installed", user=task.caller.name, ids=[c.id for c in installed])
+        return skills.after_install(choice, installed)
