@@ -103,7 +103,7 @@ async def open_orchestrator(
             catalog,
             router,
             Accounts(store),
-            Sessions(node, runners),
+            Sessions(node, runners, tasks),
             approvals,
             runners.drain,
         )

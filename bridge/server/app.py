@@ -66,8 +66,10 @@ class App:
         """Give every waiting call its reply, before the server closes the connections."""
         for connection in self._connections:
             connection.cut_short(FAREWELL_SECONDS)
-        if self._connections:
-            await asyncio.sleep(FAREWELL_SECONDS * 1.5)
+        if calls := [asyncio.create_task(each.finished()) for each in self._connections]:
+            await asyncio.wait(calls, timeout=FAREWELL_SECONDS * 2)
+        for call in calls:
+            call.cancel()
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> Response | None:
         """Nothing here reads the body, so a stranger can make the bridge hold none of it."""

@@ -16,8 +16,8 @@ logger = structlog.get_logger()
 # Writes messages in order. It waits while the client is slow, and does nothing once it has gone.
 Send = Callable[[list[bytes]], Awaitable[None]]
 
-# Calls that arrived just before the client left still get this long, so they are not lost.
-PARTING_SECONDS = 1.0
+# Calls that arrived just before the client left get this long to submit their work.
+PARTING_SECONDS = 0.1
 
 
 class Connection:
@@ -69,10 +69,12 @@ class Connection:
 
     def cut_short(self, seconds: float) -> None:
         """End every call and stream that is still going in `seconds`."""
-        if self._deadline is None:
-            self._deadline = asyncio.get_running_loop().time() + seconds
+        deadline = asyncio.get_running_loop().time() + seconds
+        if self._deadline is None or deadline < self._deadline:
+            self._deadline = deadline
             for wait in self._waits:
-                wait.reschedule(self._deadline)
+                if not wait.expired():
+                    wait.reschedule(deadline)
 
     async def finished(self) -> None:
         while self._tasks:

@@ -5,7 +5,7 @@ import os
 import signal
 import socket
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -122,7 +122,7 @@ async def open_bridge(
             finally:
                 await core.drain(running.hurry)
                 await app.say_farewell()
-                server.should_exit = True
+                server.stop.set()
                 await serving
 
 
@@ -136,6 +136,17 @@ def _plan(settings: Settings, environ: Mapping[str, str]) -> tuple[Catalog, Rout
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.stop = asyncio.Event()
+
+    async def main_loop(self) -> None:
+        """Wakes once a second, for the Date header, where uvicorn's own polls ten times."""
+        while not self.stop.is_set():
+            await self.on_tick(0)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.stop.wait(), 1)
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """The bridge handles signals itself: turns must end before the sockets close."""

@@ -3,11 +3,11 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -39,20 +39,28 @@ from orchestrator.signals import Topic
 from orchestrator.store.rows import ArtifactRow, Execution, SessionRow
 from orchestrator.store.transaction import Tx
 
+T = TypeVar("T")
+
 # What a page of events leaves of a frame for its envelope.
 _PAGE_OVERHEAD = 4096
 _POSITION: Any = tuple[float, Count]
 
 
 class Sessions:
-    def __init__(self, node: Node, runners: Runners) -> None:
+    def __init__(self, node: Node, runners: Runners, tasks: asyncio.TaskGroup) -> None:
+        self._tasks = tasks
         self._node = node
         self._store = node.store
         self._runners = runners
         self._admitting = 0
 
     async def admit(self, caller: Caller, params: TurnParams, execution: Execution) -> Admitted:
-        """The only way to run work. Once submitted, the turn runs even if this is cancelled."""
+        """The only way to run work. Cancelling this does not withdraw the turn."""
+        admitting = self._admit(caller, params, execution)
+        # Without attachments, the job is submitted before the first suspension.
+        return await (self._see_through(admitting) if params.inline_attachments else admitting)
+
+    async def _admit(self, caller: Caller, params: TurnParams, execution: Execution) -> Admitted:
         node = self._node
         if not isinstance(caller, Caller):
             raise BridgeError(Code.UNAUTHORIZED, "a turn needs a user to run as")
@@ -204,6 +212,9 @@ class Sessions:
         return wire.Closed(accepted=True, closed=closed)
 
     async def delete(self, caller: Caller, params: SessionRef) -> wire.Deleted:
+        return await self._see_through(self._delete(caller, params))
+
+    async def _delete(self, caller: Caller, params: SessionRef) -> wire.Deleted:
         def job(tx: Tx) -> Callable[[], None] | None:
             """Returns what removes the session's files."""
             session = tx.sessions.find(caller.name, params.session_id)
@@ -234,6 +245,20 @@ class Sessions:
 
         directory, row = await self._store.read(job)
         return await asyncio.to_thread(artifacts.reopen, Path(directory), row)
+
+    async def _see_through(self, steps: Coroutine[Any, Any, T]) -> T:
+        """Carry out a change of several steps, even if its caller leaves half-way."""
+
+        async def attempt() -> T | Exception:
+            try:
+                return await steps
+            except Exception as error:
+                return error
+
+        result = await asyncio.shield(self._tasks.create_task(attempt()))
+        if isinstance(result, Exception):
+            raise result
+        return result
 
     def _check_provider(self, caller: Caller, name: str | None) -> None:
         for state in self._node.catalog.states():
