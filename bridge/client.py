@@ -183,10 +183,11 @@ class Client:
     async def subscribe(
         self, session_id: str, after: int | None = None
     ) -> AsyncGenerator[Event | UnknownEvent, None]:
-        """Every event of a session past the offset `after`, or from now on. It never ends.
+        """Every event of a session past the offset `after`, or from now on.
 
-        Each comes once and in order, also across lost connections. To leave early, iterate
-        inside `contextlib.aclosing`, which closes the stream's socket at once.
+        Each comes once and in order, also across lost connections. It ends only with an error,
+        as when the session is deleted. To leave, iterate inside `contextlib.aclosing`, which
+        closes the stream's socket at once.
         """
         async with aclosing(self._updates(session_id, after)) as updates:
             async for update in updates:
@@ -214,6 +215,8 @@ class Client:
                             if frame.method == "session.update":
                                 after = frame.params["offset"]
                                 yield frame.params
+                            elif frame.method == "session.unsubscribed":
+                                raise _Error(frame.params.pop("error"), frame.params).exception()
                             elif frame.id == 0 and after is None:
                                 after = frame.result["offset"]
             except Unreachable as error:

@@ -1,6 +1,8 @@
 """`acp-bridge run`: from the command line to a turn's params."""
 
 import asyncio
+import base64
+import mimetypes
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -15,6 +17,7 @@ from contract import methods
 from contract.errors import BridgeError, Code
 from contract.sessions import ListParams, SessionRef
 from contract.turns import AgentMode, Permission, TurnParams
+from contract.wire import Json
 
 
 def run(
@@ -29,6 +32,8 @@ def run(
     permission: Permission | None = None,
     agent_mode: AgentMode | None = None,
     thinking: str | None = None,
+    attach: Annotated[list[Path] | None, Parameter(alias="--inline-attachments")] = None,
+    skill: Annotated[list[str] | None, Parameter(alias="--selected-skills")] = None,
     timeout: Annotated[float | None, Parameter(alias="--timeout-seconds")] = None,
     if_busy: Literal["queue", "reject", "interrupt"] = "queue",
     idempotency_key: str | None = None,
@@ -52,9 +57,11 @@ def run(
         session: The session to continue, or to create under this id.
         continue_: Continue the session last used in the directory.
         cwd: Where a new session works. Default: here, if the bridge is on this machine.
-        permission: What the agent may do unasked. Default: the session's, or ask.
+        permission: What the agent may do unasked in this turn. Default: the session's, or ask.
         agent_mode: In plan mode the agent plans, and asks before it starts the work.
         thinking: How hard the model thinks, in the agent's own words, such as high.
+        attach: A file to send with the prompt. May be repeated.
+        skill: A skill to use. May be repeated.
         timeout: Seconds that the turn may take, not counting waits for approval.
         if_busy: What to do if the session is running a turn.
         idempotency_key: A repeat with this key shows the same turn and runs nothing again.
@@ -78,6 +85,8 @@ def run(
         "permission": permission,
         "agentMode": agent_mode,
         "thinking": thinking,
+        "inlineAttachments": [_attachment(path) for path in attach or []],
+        "selectedSkills": skill or [],
         "wait": wait,
         "ifBusy": if_busy,
         "idempotencyKey": idempotency_key,
@@ -101,6 +110,14 @@ async def _run(target: Target, params: TurnParams, latest: bool, as_json: bool) 
         if not params.working_directory and await _may_work_in(client, params.session_id, here):
             params.working_directory = here
         return turn_exit(await Watcher(client, target, as_json=as_json).run(params))
+
+
+def _attachment(path: Path) -> Json:
+    try:
+        content = base64.b64encode(path.read_bytes()).decode()
+    except OSError as error:
+        raise UsageError(f"Cannot attach {path}: {error.strerror}") from error
+    return {"name": path.name, "content": content, "mimeType": mimetypes.guess_type(path)[0] or ""}
 
 
 def _resolve(directory: str) -> str:
