@@ -5,13 +5,14 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import field
 
+from contract.policy import ApprovalSettings
 from contract.routing import RoutingSettings
+from contract.schedules import ScheduleSettings
 from contract.turns import Permission
+from contract.webhooks import WebhookSettings
 from contract.wire import Command, Count, PositiveCount, PositiveSeconds, Seconds, Table
 
 MIB = 1024 * 1024
-
-OnTimeout = Literal["deny", "cancel"]
 
 
 class ProviderSettings(Table):
@@ -77,18 +78,6 @@ class RuntimeSettings(Table):
     heartbeat: PositiveSeconds = 20
 
 
-class KindTimeout(Table):
-    timeout: Seconds | None = None
-    on_timeout: OnTimeout | None = None
-
-
-class ApprovalSettings(Table):
-    timeout: Seconds = 3600
-    on_timeout: OnTimeout = "deny"
-    plan: KindTimeout = field(default_factory=KindTimeout)
-    question: KindTimeout = field(default_factory=KindTimeout)
-
-
 class Limits(Table):
     request_bytes: PositiveCount = 40 * MIB
     nesting: PositiveCount = 64
@@ -112,6 +101,11 @@ class Limits(Table):
 class Retention(Table):
     # How many of a session's newest events are kept. Default: all.
     events: PositiveCount | None = None
+    # Seconds after their last use at which these are deleted. Default: never.
+    sessions: PositiveSeconds | None = None
+    scratch: PositiveSeconds | None = None
+    # Settled approvals only.
+    approvals: PositiveSeconds | None = None
 
 
 class Settings(Table):
@@ -127,5 +121,7 @@ class Settings(Table):
     desktop: DesktopSettings = field(default_factory=DesktopSettings)
     runtime: RuntimeSettings = field(default_factory=RuntimeSettings)
     approvals: ApprovalSettings = field(default_factory=ApprovalSettings)
+    schedules: ScheduleSettings = field(default_factory=ScheduleSettings)
+    webhooks: list[WebhookSettings] = []
     limits: Limits = field(default_factory=Limits)
     retention: Retention = field(default_factory=Retention)

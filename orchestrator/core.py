@@ -1,8 +1,8 @@
 """Puts the orchestrator together, and owns its tasks."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
@@ -18,6 +18,7 @@ from orchestrator.approvals.service import Approvals
 from orchestrator.clock import Clock
 from orchestrator.files.changes import Changes
 from orchestrator.placement.router import Router
+from orchestrator.schedules.service import Schedules
 from orchestrator.sessions import lifecycle
 from orchestrator.sessions.feed import Feed
 from orchestrator.sessions.journal import Journal
@@ -29,6 +30,7 @@ from orchestrator.signals import Signals, Topic
 from orchestrator.store.database import Database
 from orchestrator.store.store import Store
 from orchestrator.store.transaction import Tx
+from orchestrator.webhooks.service import Webhooks
 
 logger = structlog.get_logger()
 
@@ -41,6 +43,7 @@ class Orchestrator:
     accounts: Accounts
     sessions: Sessions
     approvals: Approvals
+    schedules: Schedules
     # Ends the work in hand. Reads still work afterwards, so that clients can hear how it ended.
     drain: Callable[[asyncio.Event], Awaitable[None]]
 
@@ -55,6 +58,7 @@ async def open_orchestrator(
     *,
     data_dir: Path,
     private: tuple[Path, ...],
+    environ: Mapping[str, str],
 ) -> AsyncIterator[Orchestrator]:
     """Recover from the last run and serve. On exit no task, agent or thread is left."""
     signals = Signals(clock)
@@ -89,23 +93,28 @@ async def open_orchestrator(
             changes=changes,
         )
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
-        approvals = Approvals(store, signals, clock)
-        for duty in (catalog.probe_forever, approvals.expire_forever):
-            stack.callback(tasks.create_task(_keep_up(duty)).cancel)
         runners = Runners(node, tasks)
+        sessions = Sessions(node, runners, tasks)
+        accounts = Accounts(store)
+        approvals = Approvals(node)
+        schedules = Schedules(node, sessions)
+        webhooks = Webhooks(node, environ)
+        store.reactors += [approvals.react, schedules.react, webhooks.react]
+        duties = stack.enter_context(ExitStack())
         stack.enter_context(signals.call(Topic.WORK, None, runners.wake))
         at_once = asyncio.Event()
         at_once.set()
         stack.push_async_callback(runners.drain, at_once)
         await store.write(lifecycle.recover)
+        for duty in (
+            catalog.probe_forever,
+            approvals.expire_forever,
+            schedules.fire_forever,
+            webhooks.deliver_forever,
+        ):
+            duties.callback(tasks.create_task(_keep_up(duty)).cancel)
         yield Orchestrator(
-            settings,
-            catalog,
-            router,
-            Accounts(store),
-            Sessions(node, runners, tasks),
-            approvals,
-            runners.drain,
+            settings, catalog, router, accounts, sessions, approvals, schedules, runners.drain
         )
 
 

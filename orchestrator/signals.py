@@ -20,6 +20,10 @@ class Topic(Enum):
     DELETED = auto()
     # Keyed by approval.
     APPROVAL = auto()
+    # These three are about a whole table, and have the key 0.
+    ACCOUNTS = auto()
+    SCHEDULES = auto()
+    WEBHOOKS = auto()
 
 
 Signal = tuple[Topic, int]

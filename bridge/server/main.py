@@ -30,6 +30,7 @@ from orchestrator.core import Orchestrator, open_orchestrator
 from orchestrator.locks import exclusive
 from orchestrator.placement.router import Router
 from orchestrator.store.database import Database, database_path
+from orchestrator.webhooks.service import check_webhooks
 
 BACKLOG = 4096
 # A link is dead after this many heartbeats without an answer.
@@ -108,7 +109,14 @@ async def open_bridge(
         await sweep_orphans(data_dir)
         private = (data_dir, store_path, *([config_file.resolve()] if config_file else []))
         async with open_orchestrator(
-            settings, database, catalog, router, clock, data_dir=data_dir, private=private
+            settings,
+            database,
+            catalog,
+            router,
+            clock,
+            data_dir=data_dir,
+            private=private,
+            environ=environ,
         ) as core:
             await core.accounts.enrol(OWNER, "admin", tokens)
             running = Running(_url(listener), core)
@@ -131,6 +139,7 @@ def _plan(settings: Settings, environ: Mapping[str, str]) -> tuple[Catalog, Rout
     data_dir = Path(str(settings.data_dir))
     catalog = Catalog(build_providers(settings, data_dir, environ))
     check_against_host(settings, [state.id for state in catalog.states()])
+    check_webhooks(settings, environ)
     router = Router(settings, catalog, data_dir, environ)
     return catalog, router, database_path(settings.database, data_dir)
 

@@ -10,7 +10,8 @@ from contract.events import ApprovalEvent
 from contract.turns import Failure
 from contract.wire import moment
 from orchestrator.signals import Topic
-from orchestrator.store.rows import ApprovalRow, Origin, Stop
+from orchestrator.store.approvals import ApprovalRow
+from orchestrator.store.rows import Origin, Stop
 from orchestrator.store.transaction import Tx
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from contract.approvals import Action, ApprovalKind, Level, Step
-from contract.settings import ApprovalSettings, OnTimeout
+from contract.policy import ApprovalTimeouts, OnTimeout
 from contract.turns import PERMISSIONS_TIGHTEST_FIRST, Permission
 from orchestrator.approvals.reach import Reach
 
@@ -59,7 +59,7 @@ def _only_edits(action: Action, reach: Reach) -> bool:
 
 
 def time_limit(
-    kind: ApprovalKind, settings: ApprovalSettings, patience: float | None
+    kind: ApprovalKind, settings: ApprovalTimeouts, patience: float | None
 ) -> tuple[float, OnTimeout]:
     """How long a person has to decide, and what happens if nobody does."""
     own = {"plan": settings.plan, "question": settings.question}.get(kind)

@@ -15,7 +15,7 @@ from orchestrator.approvals.reach import reach_of
 from orchestrator.sessions.node import Node
 from orchestrator.sessions.work import Work
 from orchestrator.signals import Topic
-from orchestrator.store.rows import ApprovalRow
+from orchestrator.store.approvals import ApprovalRow
 from orchestrator.store.transaction import Tx
 
 logger = structlog.get_logger()
@@ -54,6 +54,7 @@ class TurnRequests:
         self._session, self._turn = work.session, work.turn
         self._prompt = work.params.task_prompt[:CONTEXT_CHARS]
         self._client_patience = work.execution.approval_patience
+        self._timeouts = work.execution.approval_timeouts
         self._local = local
         self._waiting = waiting
         self._stopping = stopping
@@ -95,7 +96,9 @@ class TurnRequests:
         most = self._settings.limits.pending_approvals
         if ruling.step is None and len(tx.approvals.pending_ids_in(session.key)) >= most:
             ruling = Ruling(ruling.level, Step.DENIED, f"{most} approvals are already pending")
-        timeout, on_timeout = time_limit(action.kind, self._settings.approvals, patience)
+        timeout, on_timeout = time_limit(
+            action.kind, self._timeouts or self._settings.approvals, patience
+        )
         timeout = min(timeout, self._client_patience or timeout)
         row = ApprovalRow(
             approval_id=approval_id,

@@ -19,11 +19,11 @@ from contract.approvals import (
 from contract.errors import BridgeError, Code
 from contract.wire import Count
 from orchestrator.approvals import lifecycle
-from orchestrator.clock import Clock
+from orchestrator.facts import Fact
 from orchestrator.paging import cursor_at, position_of
-from orchestrator.signals import Signals, Topic
-from orchestrator.store.rows import ApprovalRow
-from orchestrator.store.store import Store
+from orchestrator.sessions.node import Node
+from orchestrator.signals import Topic
+from orchestrator.store.approvals import ApprovalRow
 from orchestrator.store.transaction import Tx
 
 INBOX_SIZE = 1000
@@ -33,10 +33,13 @@ _KEY: Any = Count
 
 
 class Approvals:
-    def __init__(self, store: Store, signals: Signals, clock: Clock) -> None:
-        self._store = store
-        self._signals = signals
-        self._clock = clock
+    def __init__(self, node: Node) -> None:
+        self._store = node.store
+        self._signals = node.signals
+        self._clock = node.clock
+
+    def react(self, tx: Tx, fact: Fact) -> None:
+        pass
 
     async def list(self, caller: Caller, params: ApprovalListParams) -> ApprovalPage:
         after = position_of(params.cursor, _KEY) if params.cursor else 0

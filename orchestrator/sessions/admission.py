@@ -51,7 +51,10 @@ class Admission:
         self._fingerprint = _fingerprint(params) if params.idempotency_key else None
 
     def admit(self, tx: Tx, *, may_start: bool) -> Admitted:
-        """Record the turn, or find the one that its idempotency key names."""
+        """Record the turn, or find the one that its idempotency key names.
+
+        A refusal is raised before anything has been written, so the transaction can go on.
+        """
         params = self._params
         if repeated := self._repeated(tx):
             return repeated

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from compat.provider import Outcome
 from contract.turns import Failure, TurnStatus
-from orchestrator.store.rows import ApprovalRow, Ending, Stop
+from orchestrator.store.approvals import ApprovalRow
+from orchestrator.store.rows import Ending, Stop
 
 # Any other failure is `failed`.
 _STATUS_OF = {

@@ -5,6 +5,7 @@ from typing import Any
 from contract.events import StatusEvent, UsageEvent
 from contract.turns import TURN_TRANSITIONS, Failure, TurnStatus, Usage
 from orchestrator.approvals.lifecycle import cancel_pending
+from orchestrator.facts import TurnEnded
 from orchestrator.sessions.endings import ending_of_stop
 from orchestrator.signals import Topic
 from orchestrator.store.rows import Ending, Origin, SessionRow, Stop, TurnRow
@@ -62,6 +63,7 @@ def finish(tx: Tx, session: SessionRow, turn: TurnRow, ending: Ending) -> None:
     tx.log.append(origin, StatusEvent(ending.status, ending.code, ending.error), final=True)
     _move(tx, turn, ending.status, ending=ending, ended_at=tx.now, last_offset=tx.log.head(session))
     tx.signal(Topic.TURN_ENDED, session.key)
+    tx.tell(TurnEnded(session, turn))
 
 
 def close(tx: Tx, session: SessionRow) -> bool:

@@ -54,24 +54,34 @@ class Sessions:
         self._runners = runners
         self._admitting = 0
 
-    async def admit(self, caller: Caller, params: TurnParams, execution: Execution) -> Admitted:
-        """The only way to run work. Cancelling this does not withdraw the turn."""
-        admitting = self._admit(caller, params, execution)
-        # Without attachments, the job is submitted before the first suspension.
-        return await (self._see_through(admitting) if params.inline_attachments else admitting)
+    def prepare(self, caller: Caller, params: TurnParams, execution: Execution) -> Admission:
+        """The only way to run work: check a request, then `admit` it in a transaction.
 
-    async def _admit(self, caller: Caller, params: TurnParams, execution: Execution) -> Admitted:
+        May be called on any thread.
+        """
         node = self._node
         if not isinstance(caller, Caller):
             raise BridgeError(Code.UNAUTHORIZED, "a turn needs a user to run as")
         if node.draining:
             raise BridgeError(Code.OVERLOADED, "the bridge is shutting down", retryable=True)
         self._check_provider(caller, params.named_provider)
-        prepare = partial(
-            Admission, caller, params, execution, node.settings, node.data_dir / "scratch"
-        )
-        # Only heavy work leaves the event loop, so that light requests are admitted in order.
-        admission = await asyncio.to_thread(prepare) if params.inline_attachments else prepare()
+        return Admission(caller, params, execution, node.settings, node.data_dir / "scratch")
+
+    async def admit(self, caller: Caller, params: TurnParams, execution: Execution) -> Admitted:
+        """Admit a turn in a transaction of its own. Cancelling this does not withdraw it."""
+
+        async def with_attachments() -> Admitted:
+            return await self._admit(
+                await asyncio.to_thread(self.prepare, caller, params, execution)
+            )
+
+        if params.inline_attachments:
+            return await self._see_through(with_attachments())
+        # Submitted before the first suspension, so that requests are admitted in order.
+        return await self._admit(self.prepare(caller, params, execution))
+
+    async def _admit(self, admission: Admission) -> Admitted:
+        node = self._node
         # Starting in the same commit saves a wait for the disk. A turn that may have to wait for
         # a slot stays queued instead, so that it still runs after a crash.
         may_start = node.slots.room > self._admitting

@@ -6,7 +6,7 @@ from sqlalchemy import bindparam, select
 
 from orchestrator.store.queries import Mapper, Sql
 from orchestrator.store.rows import TokenRow, UserRow
-from orchestrator.store.tables import tokens, users
+from orchestrator.store.tables.accounts import tokens, users
 
 _users = Mapper(users, UserRow)
 _tokens = Mapper(tokens, TokenRow)

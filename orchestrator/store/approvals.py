@@ -3,14 +3,37 @@
 from collections.abc import Collection
 from typing import Any
 
+from msgspec import Struct
 from sqlalchemy import bindparam, func, select
 
-from contract.approvals import ApprovalContext, ApprovalStatus, HistoryEntry
+from contract.approvals import Action, ApprovalContext, ApprovalStatus, HistoryEntry, Level
+from contract.policy import OnTimeout
 from orchestrator.store.queries import Mapper, Sql, grouped
-from orchestrator.store.rows import ApprovalRow, TurnRow
-from orchestrator.store.tables import approval_history, approvals
+from orchestrator.store.rows import TurnRow
+from orchestrator.store.tables.approvals import approval_history, approvals
 
 REFUSALS_LISTED = 50
+
+
+class ApprovalRow(Struct, kw_only=True):
+    key: int = 0
+    approval_id: str
+    status: ApprovalStatus = ApprovalStatus.PENDING
+    level: Level
+    reason: str
+    requester: str
+    assignee: str | None
+    session_key: int | None
+    session_id: str | None
+    turn_key: int | None
+    turn_id: str | None
+    created_at: float
+    expires_at: float
+    on_timeout: OnTimeout
+    answer: str | None = None
+    context: ApprovalContext
+    action: Action
+
 
 _rows = Mapper(approvals, ApprovalRow)
 _c = approvals.c

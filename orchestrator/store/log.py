@@ -11,7 +11,7 @@ from contract.frames import shorten, split_text
 from contract.wire import moment
 from orchestrator.store.queries import Sql
 from orchestrator.store.rows import FINAL, Origin, SessionRow, Stored, TurnRow
-from orchestrator.store.tables import events, sessions
+from orchestrator.store.tables.sessions import events, sessions
 
 _c = events.c
 _s = sessions.c

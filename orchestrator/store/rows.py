@@ -5,9 +5,8 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from contract.accounts import Role
-from contract.approvals import Action, ApprovalContext, ApprovalStatus, Level
+from contract.policy import ApprovalTimeouts
 from contract.routing import Target
-from contract.settings import OnTimeout
 from contract.turns import AgentMode, Failure, Permission, Source, TurnStatus, Usage
 from contract.wire import Json
 
@@ -16,6 +15,10 @@ class UserRow(Struct):
     name: str
     role: Role
     created_at: float
+    disabled: bool = False
+    # None means the default for the role.
+    max_permission: Permission | None = None
+    daily_tokens: int | None = None
 
 
 class TokenRow(Struct):
@@ -23,6 +26,8 @@ class TokenRow(Struct):
     user: str
     digest: str
     created_at: float
+    label: str = ""
+    expires_at: float | None = None
 
 
 class SessionRow(Struct, kw_only=True):
@@ -64,6 +69,8 @@ class Execution(Struct, frozen=True, omit_defaults=True):
     scratch_permission: Permission | None = None
     # The client cannot show an approval, and gives up on one after this long.
     approval_patience: float | None = None
+    # In place of the server's time limits for approvals.
+    approval_timeouts: ApprovalTimeouts | None = None
     # What the client wants the agent to know, to go before the prompt with the directory.
     briefing: str | None = None
 
@@ -138,26 +145,6 @@ class TurnRow(Struct, kw_only=True):
     ending: Ending | None = None
     last_offset: int | None = None
     ended_at: float | None = None
-
-
-class ApprovalRow(Struct, kw_only=True):
-    key: int = 0
-    approval_id: str
-    status: ApprovalStatus = ApprovalStatus.PENDING
-    level: Level
-    reason: str
-    requester: str
-    assignee: str | None
-    session_key: int | None
-    session_id: str | None
-    turn_key: int | None
-    turn_id: str | None
-    created_at: float
-    expires_at: float
-    on_timeout: OnTimeout
-    answer: str | None = None
-    context: ApprovalContext
-    action: Action
 
 
 class Origin(NamedTuple):

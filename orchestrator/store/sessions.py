@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, exists, select, tuple_
 from contract.sessions import ListParams
 from orchestrator.store.queries import Mapper, Sql
 from orchestrator.store.rows import SessionRow
-from orchestrator.store.tables import agent_logs, sessions, turns
+from orchestrator.store.tables.sessions import agent_logs, sessions, turns
 
 _rows = Mapper(sessions, SessionRow)
 _c = sessions.c

@@ -21,7 +21,7 @@ from contract.errors import BridgeError, Code
 from orchestrator.clock import Clock
 from orchestrator.store.database import CONNECTIONS, Database
 from orchestrator.store.queries import Sql
-from orchestrator.store.transaction import Tx
+from orchestrator.store.transaction import Reactor, Tx
 
 T = TypeVar("T")
 logger = structlog.get_logger()
@@ -53,6 +53,7 @@ class Store:
         self._loop = asyncio.get_running_loop()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._closing = False
+        self.reactors: list[Reactor] = []
         self._readers = ThreadPoolExecutor(CONNECTIONS - 1, "store-reader")
         self._writer = threading.Thread(target=self._write_all, name="store-writer")
         self._writer.start()
@@ -97,7 +98,7 @@ class Store:
             raise _unavailable(error) from error
 
     def _tx(self, sql: Sql) -> Tx:
-        return Tx(sql, self._clock.now(), self._event_budget)
+        return Tx(sql, self._clock.now(), self._event_budget, self.reactors)
 
     def _write_all(self) -> None:
         with self._database.engine.connect() as connection:

@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, select
 from contract.turns import TurnParams, TurnStatus
 from orchestrator.store.queries import Mapper, Sql
 from orchestrator.store.rows import Artifacts, AttachmentRow, Execution, TurnRow
-from orchestrator.store.tables import artifacts, attachments, requests, turns
+from orchestrator.store.tables.sessions import artifacts, attachments, requests, turns
 
 _rows = Mapper(turns, TurnRow)
 _c = turns.c

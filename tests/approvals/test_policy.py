@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from contract.approvals import Action, Step, ToolKind
-from contract.settings import ApprovalSettings
+from contract.policy import ApprovalSettings
 from contract.turns import PERMISSIONS_TIGHTEST_FIRST
 from orchestrator.approvals.policy import judge, time_limit
 from orchestrator.approvals.reach import Reach

@@ -41,6 +41,9 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("role", sa.Text(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("disabled", sa.Boolean(), nullable=False),
+        sa.Column("max_permission", sa.Text(), nullable=True),
+        sa.Column("daily_tokens", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
@@ -56,6 +59,18 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("history_by_approval", "approval_history", ["approval_key", "key"])
+    op.create_table(
+        "daily_usage",
+        sa.Column("user", sa.Text(), nullable=False),
+        sa.Column("day", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("turns", sa.BigInteger(), nullable=False),
+        sa.Column("tokens", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["user"],
+            ["users.name"],
+        ),
+        sa.PrimaryKeyConstraint("user", "day"),
+    )
     op.create_table(
         "sessions",
         sa.Column("key", Key, nullable=False),
@@ -95,6 +110,8 @@ def upgrade() -> None:
         sa.Column("user", sa.Text(), nullable=False),
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("label", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=True),
         sa.ForeignKeyConstraint(
             ["user"],
             ["users.name"],

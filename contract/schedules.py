@@ -1,0 +1,7 @@
+"""Schedules."""
+
+from contract.wire import Table
+
+
+class ScheduleSettings(Table):
+    """The `[schedules]` table."""

@@ -1,0 +1,49 @@
+"""Users and their tokens."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    Table,
+    Text,
+)
+
+from orchestrator.store.tables.columns import metadata, required
+
+users = Table(
+    "users",
+    metadata,
+    Column("name", Text, primary_key=True),
+    required("role", Text),
+    required("created_at", Double),
+    required("disabled", Boolean),
+    Column("max_permission", Text),
+    Column("daily_tokens", BigInteger),
+)
+
+# Kept apart from turns, so that deleting a session does not refund its tokens.
+daily_usage = Table(
+    "daily_usage",
+    metadata,
+    Column("user", Text, ForeignKey("users.name"), primary_key=True),
+    # Days since 1970, in UTC.
+    Column("day", Integer, primary_key=True, autoincrement=False),
+    required("turns", BigInteger),
+    required("tokens", BigInteger),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("token_id", Text, primary_key=True),
+    required("user", Text, ForeignKey("users.name")),
+    required("digest", Text),
+    required("created_at", Double),
+    required("label", Text),
+    Column("expires_at", Double),
+    Index("tokens_by_digest", "digest", unique=True),
+)
