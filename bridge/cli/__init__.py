@@ -7,17 +7,26 @@ from cyclopts import App, Parameter
 from bridge.cli.exits import EXPECTED_ERRORS, Exit, explain
 from bridge.cli.output import note
 
+
+def _version() -> str:
+    # Imported here because no other use of the program needs package metadata.
+    from bridge.version import build_info
+
+    return build_info().version
+
+
 app = App(
     name="acp-bridge",
     help="A self-hosted control plane for coding agents.",
+    version=_version,
     default_parameter=Parameter(negative=()),
     suppress_keyboard_interrupt=False,
 )
-app.command("bridge.cli.serve:serve", name="serve", help="Run the server.")
-app.command("bridge.cli.run:run", name="run", help="Run one turn and stream its answer.")
-app.command("bridge.cli.call:call", name="call", help="Call any method and print its result.")
-app.command("bridge.cli.agent:app", name="agent", help="Install and list agents.")
-app.command("bridge.cli.version:version", name="version", help="Print the version as JSON.")
+app.command("bridge.cli.serve:serve", name="serve")
+app.command("bridge.cli.run:run", name="run")
+app.command("bridge.cli.call:call", name="call")
+app.command("bridge.cli.agent:app", name="agent")
+app.command("bridge.cli.version:version", name="version")
 
 
 def main() -> None:

@@ -10,9 +10,10 @@ from bridge.cli.ask import Asker
 from bridge.cli.exits import Exit
 from bridge.cli.options import Target
 from bridge.cli.output import STDERR, STDOUT
-from bridge.client import Client, UnknownEvent, Unreachable
+from bridge.client import Client, ClientError, UnknownEvent, Unreachable
 from contract import methods
 from contract.approvals import ApprovalListParams, ApprovalStatus
+from contract.errors import BridgeError
 from contract.events import ApprovalEvent, DeltaEvent, Event, StatusEvent, ToolEvent
 from contract.sessions import CancelParams, WaitParams
 from contract.turns import Turn, TurnParams, TurnStatus
@@ -52,7 +53,10 @@ class Watcher:
             await self._answer_so_far(turn)
         self._end_line()
         if not turn.success:
-            self._note(f"{turn.status.capitalize()}: {turn.error} ({turn.code})")
+            first, *rest = (turn.error or "").split("\n")
+            self._note(f"{turn.status.capitalize()} ({turn.code}): {first}")
+            for line in rest:
+                self._note(f"  {line}")
         elif not turn.status.is_final:
             self._note(f"Turn {turn.turn_id} is {turn.status}.")
         return turn
@@ -76,8 +80,7 @@ class Watcher:
             raise
         finally:
             canceller.cancel()
-            # If the cancel could not be sent, the stream has failed too and says why.
-            await asyncio.gather(canceller, return_exceptions=True)
+            await asyncio.wait([canceller])
 
     async def _refresh(self, turn: Turn) -> Turn:
         params = WaitParams(turn.session_id, turn_id=turn.turn_id, timeout_seconds=0)
@@ -150,7 +153,10 @@ class Watcher:
     async def _cancel_when_stopped(self, turn: Turn) -> None:
         await self._stop.wait()
         params = CancelParams(session_id=turn.session_id, turn_id=turn.turn_id)
-        await self._client.call(methods.SESSION_CANCEL, params, repeatable=True)
+        try:
+            await self._client.call(methods.SESSION_CANCEL, params, repeatable=True)
+        except (BridgeError, ClientError) as error:
+            self._note(f"The turn could not be cancelled: {error}")
 
 
 def _shorten(title: str) -> str:

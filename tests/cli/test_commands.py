@@ -14,6 +14,7 @@ async def test_version_is_json_with_the_commit(shell):
     printed = json.loads((await shell.run("version")).stdout.text)
     info = build_info()
     assert printed == {"version": info.version, "commit": info.commit, "buildDate": info.build_date}
+    assert (await shell.run("--version")).stdout.text.strip() == info.version
 
 
 async def test_serve_reports_a_mistake_in_one_line(shell, tmp_path):
