@@ -47,7 +47,10 @@ def decide(task: Task, providers: Sequence[ProviderState], findings: Findings) -
     route = _named(task, by_id) or _first_working(task, _leanings(task, by_id, findings))
     model = task.asked_model
     if model is None and route.provider and not task.bound:
-        model = _model(by_id[route.provider], findings)
+        state = by_id[route.provider]
+        model = _model(task, state, findings)
+        if findings.memory.model and not model and state.probing and not state.health.models:
+            route = replace(route, provisional=True)
     return replace(
         route,
         reason=f"{route.reason} {findings.skills.note}".rstrip(),
@@ -202,7 +205,9 @@ def _settle_on(
     )
 
 
-def _model(state: ProviderState, findings: Findings) -> str | None:
+def _model(task: Task, state: ProviderState, findings: Findings) -> str | None:
+    if task.default_model and task.default_provider in (None, state.id):
+        return task.default_model
     for _, rule in findings.rules:
         if rule.provider == state.id and rule.model:
             return rule.model

@@ -40,6 +40,7 @@ class Task:
     bound: bool = False
     # The workspace's.
     default_provider: str | None = None
+    default_model: str | None = None
     # Providers that have just failed to start, and why.
     failed: tuple[tuple[str, str], ...] = ()
 

@@ -34,8 +34,9 @@ async def _resolve(request: Request, params: ResolveParams) -> Resolution:
         directory=Path(directory) if directory else None,
         routing=params.routing or RoutingParams(),
         provider=params.provider,
-        model=params.model or (workspace.model if workspace else None),
+        model=params.model,
         skills=tuple(params.selected_skills),
         default_provider=workspace.provider if workspace else None,
+        default_model=workspace.model if workspace else None,
     )
     return (await request.core.router.resolve(task)).resolution()

@@ -50,7 +50,7 @@ class Router:
         """The route of a turn, once the probes that could change it have had their time."""
         findings = await self._study(task)
         route = self._decide(task, findings)
-        if route.named:
+        if route.named and not route.provisional:
             return route
         # Someone may have installed an agent, or logged one in, since it was last looked at.
         if route.provider is None:

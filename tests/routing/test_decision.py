@@ -154,6 +154,12 @@ def test_a_remembered_model_counts_only_if_the_provider_lists_it():
     assert route(memory="model: small", session_provider="alpha", bound=True).model is None
 
 
+def test_a_remembered_model_waits_for_the_probe_that_lists_models():
+    probing = [provider("alpha", "checking")]
+    assert route(providers=probing, provider="alpha", memory="model: small").provisional
+    assert not route(providers=probing, provider="alpha").provisional
+
+
 def test_the_first_rule_that_applies_beats_words_and_memory_but_not_a_name():
     rules = [
         {"words": ["invoice", "发票"], "provider": "beta", "model": "cheap"},
