@@ -4,7 +4,7 @@ import sys
 
 from cyclopts import App, Parameter
 
-from bridge.cli.exits import EXPECTED_ERRORS, Exit, explain
+from bridge.cli.exits import EXPECTED_ERRORS, SUMMARY, Exit, explain
 from bridge.cli.output import note
 
 
@@ -22,11 +22,20 @@ app = App(
     default_parameter=Parameter(negative=()),
     suppress_keyboard_interrupt=False,
 )
-app.command("bridge.cli.serve:serve", name="serve")
-app.command("bridge.cli.run:run", name="run")
-app.command("bridge.cli.call:call", name="call")
-app.command("bridge.cli.agent:app", name="agent")
-app.command("bridge.cli.version:version", name="version")
+app.command("bridge.cli.serve:serve", name="serve", help="Run the server.")
+app.command(
+    "bridge.cli.run:run",
+    name="run",
+    help="Run one turn and stream its answer.",
+    help_epilogue=SUMMARY,
+)
+app.command(
+    "bridge.cli.call:call", name="call", help="Call any method and print its result as JSON."
+)
+app.command("bridge.cli.agent:app", name="agent", help="Install and list agents.")
+app.command(
+    "bridge.cli.version:version", name="version", help="Print the version and the commit as JSON."
+)
 
 
 def main() -> None:

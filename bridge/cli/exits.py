@@ -16,6 +16,12 @@ class Exit(IntEnum):
     UNREACHABLE = 5
 
 
+SUMMARY = (
+    "Exit codes: 0 completed, 1 failed, 2 usage, 3 an approval was denied or expired, "
+    "4 cancelled or interrupted, 5 the bridge cannot be reached or refuses the token."
+)
+
+
 class UsageError(Exception):
     """A mistake on the command line."""
 

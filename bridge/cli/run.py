@@ -46,10 +46,6 @@ def run(
 ) -> Exit:
     """Run one turn and stream its answer to stdout.
 
-    Exits with 0 if it completed, 1 if it failed, 2 for a usage error, 3 if an approval was denied
-    or expired, 4 if it was cancelled or interrupted, and 5 if the bridge cannot be reached or
-    refuses the token.
-
     Args:
         prompt: The task, or `-` to read it from stdin.
         provider: The agent to use. Default: the session's, or the first that works.

@@ -20,7 +20,7 @@ def serve(
         database: A database URL. Default: BRIDGE_DATABASE_URL, or SQLite in the data directory.
         check: Validate the settings and exit.
     """
-    # Imported here so that `--help`, which loads every command, does not load the server.
+    # Imported here so that `serve --help` does not load the server.
     from bridge.server import main
 
     main.serve(listen=listen, config=config, data_dir=data_dir, database=database, check=check)
