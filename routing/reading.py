@@ -25,6 +25,8 @@ _SIGNS: tuple[tuple[Kind, re.Pattern[str]], ...] = (
     ("coding", vocabulary.CODING),
     *(("document", words) for words in vocabulary.DOCUMENT_SKILLS.values()),
     ("online", vocabulary.ONLINE),
+    ("coding", vocabulary.PROGRAM_PARTS),
+    ("online", vocabulary.NEWS),
     *(("online", words) for words in vocabulary.ONLINE_SKILLS.values()),
     ("coding", vocabulary.SOFTWARE),
 )

@@ -5,10 +5,12 @@ from routing.words import any_of
 # A few words between a verb and its object, within one clause.
 _GAP = r"(?: [^ .,;:!?]{1,20}){0,4}? "
 _GAP_ZH = r"[^，。；！？,;!?]{0,16}?"
+# The noun before it ends its phrase: "a video of a dog", but not "a video player".
+_LAST = r"(?= ?[^ a-z]|$| (?:of|about|for|from|with|in|into|on|to|that|showing|where|and|please)\b)"
 
 # Longer words and idioms that hold a built-in word without meaning it. They are taken out first.
 FALSE_FRIENDS = any_of(
-    r"(?:good|bad) news|excel at|how to fix|word for word|update me|price of",
+    r"(?:good|bad) news|excel at|how to fix|word for word|update me|(?:is|are|back) online",
     r"(?:zip|postal|area|promo|discount|coupon|qr|dress|country) codes?|test (?:drive|match)",
     r"(?:docker|container|disk|base) images?",
     r"(?:股票|基金|邮政|优惠|机场|国家)代码|[重创崭]新闻|最新闻名|数字幕[墙后]|[代发]表格[外式]",
@@ -32,19 +34,21 @@ DOCUMENT_SKILLS = {
 # Skills that need the network, by id.
 ONLINE_SKILLS = {
     "image-cog": any_of(
-        rf"(?:generate|create|draw|make|paint){_GAP}(?:image|picture|illustration|poster)s?",
+        rf"(?:generate|create|draw|make|paint){_GAP}(?:image|picture|illustration|logo)s?{_LAST}",
         rf"image generation|text.to.image|文生图|(?:生成|画){_GAP_ZH}(?:图片|图像|插画|海报)",
     ),
     "video-generator": any_of(
-        rf"(?:generate|create|make){_GAP}videos?|video generation|(?:text|image).to.video",
+        rf"(?:generate|create|make){_GAP}videos?{_LAST}|video generation|(?:text|image).to.video",
         rf"[文图]生视频|(?:生成|制作){_GAP_ZH}视频",
     ),
     "video-translator": any_of(
-        rf"(?:add|generate|create|translate){_GAP}subtitles|(?:translate|dub){_GAP}videos?",
+        rf"(?:add|generate|create|translate){_GAP}subtitles{_LAST}",
+        rf"(?:translate|dub){_GAP}videos?{_LAST}",
         rf"(?:加|配|生成|翻译){_GAP_ZH}字幕|视频翻译|翻译{_GAP_ZH}视频",
     ),
     "browser-automation": any_of(
-        r"(?:open|use|using|with) (?:a |the |my )?browser|browse (?:to|the web)|browser automation",
+        rf"(?:open|use|using|with) (?:a |the |my )?browser{_LAST}",
+        r"browse (?:to|the web)|browser automation",
         r"(?:打开|用)浏览器|浏览器自动化|(?:打开|浏览|访问)(?:一下|这个)?(?:网页|网站|官网)",
     ),
 }
@@ -61,29 +65,43 @@ CODING = any_of(
 
 # Plainly a request to go online, even if its subject is software.
 ONLINE = any_of(
-    r"search (?:on )?(?:the )?(?:web|internet|net)|(?:a|do a|run a) web search|google (?:for|it)",
+    r"search (?:on )?(?:the )?(?:web|internet|net)|(?:do|run) a web search|^google (?:for|it|the)",
     rf"(?:search|look|find|check|research){_GAP}(?:online|on the web|on the internet)",
-    rf"(?:latest|today.s|recent|breaking){_GAP}(?:news|headlines)|news (?:about|on|from)",
+    r"news about",
     r"[上联]网(?:搜|查|找)|网上(?:搜|查|找)|(?:百度|谷歌)一下",
+)
+
+# Parts of a program. With one of these, "generate an image" describes a feature.
+PROGRAM_PARTS = any_of(
+    r"buttons?|components?|widgets?|endpoints?|handlers?|dialogs?|modal|dropdown|sidebar|navbar",
+    r"homepage|home page|ui|ci|devtools|cache|pipeline|frontend|backend|repo|repository",
+    r"(?:search|browser|news) (?:box|bar|field|view|page|index|feature|extension|feed|section)",
+    r"按钮|组件|模块|接口|首页|板块|播放器|前端|后端|仓库|搜索[框栏树]|浏览器(?:插件|扩展)",
+)
+
+NEWS = any_of(
+    rf"(?:latest|today.s|recent|breaking){_GAP}(?:news|headlines){_LAST}|news (?:on|from)",
     rf"(?:今天|今日|最新|最近){_GAP_ZH}(?:新闻|资讯)",
 )
 
 # Talk of software, which outweighs a lone word such as "search" or "browser".
 SOFTWARE = any_of(
-    r"code|repo|repository|git|commits?|branch|functions?|methods?|class|variables?|modules?",
-    r"tests?|api|endpoints?|components?|database|sql|regex|css|html|json|yaml|config|todos?|grep",
-    r"python|javascript|typescript|java|rust|golang|react|vue|frontend|backend|algorithm|parser",
-    r"files?|folder|directory|project|logs?|readme|usages?|crash(?:es)?|exceptions?|broken|slow",
+    r"code|git|commits?|branch|functions?|methods?|class|variables?|constants?|modules?|tests?",
+    r"api|database|sql|regex|css|html|json|yaml|config|todos?|grep|algorithm|parser|query",
+    r"python|javascript|typescript|java|rust|golang|react|vue|files?|folder|directory|project",
+    r"logs?|readme|usages?|where we|crash(?:es)?|exceptions?|errors?|broken|breaks|fails|slow",
+    r"wrong|(?:doesn|isn|shouldn|won).t|(?:does|is|should) not|console",
     r"add|remove|rename|change|update|rewrite|optimi[sz]e|speed up|improve|build|compile|deploy",
     r"(?:binary|linear|fuzzy|full.text|depth.first|breadth.first) search|search and replace",
-    r"(?:search|browser|news) (?:box|bar|field|button|view|page|index|feature|extension|feed)",
-    r"仓库|项目|文件|目录|日志|接口|组件|模块|变量|数据库|前端|后端|算法|脚本|测试|部署|样式|按钮",
-    r"修改|优化|删除|重命名|崩溃|兼容|功能|页面|搜索[框栏树]|(?:二分|全文|模糊|优先)搜索",
-    r"浏览器(?:插件|扩展)",
+    r"项目|文件|目录|日志|[变常]量|数据库|算法|脚本|测试|部署|样式|功能|页面|调用|用到",
+    r"修改|优化|删除|重命名|崩溃|兼容|不对|没反应|失败|(?:二分|全文|模糊|优先)搜索|搜索结果",
 )
 
-# Online work, if nothing else is said.
+# Online work, if nothing else is said. They count as what to do or get, not as a subject.
 ONLINE_HINTS = any_of(
-    r"search|browse|browser|news|headlines|weather|subtitles?",
-    r"搜索|搜一下|浏览器|新闻|资讯|天气|字幕",
+    r"(?:^|(?<=[.,;:!?] )|(?:please|you|and|then|to) )(?:search|browse)"
+    r"(?! (?:is|was|has|should|must|can|results?)\b)",
+    rf"(?:browser|news|headlines|weather|subtitles?){_LAST}",
+    r"(?:news|weather) (?:today|tomorrow|like)",
+    r"(?:^|(?<=[\W我请你去并再后]))搜索|搜一下|在浏览器|(?:新闻|资讯|天气|字幕)(?=\W|$|怎么样|如何|吗)",
 )

@@ -31,7 +31,22 @@ PROMPTS = {
         debug the PDF export
         make the search button blue
         find the API for today's weather widget
+        generate images for the docs site in CI
+        add a button to generate an image
+        add subtitles support to the player
+        open the browser devtools and see why the login form breaks
+        search doesn't return results for accented names
+        the search results are sorted wrong
+        search is case sensitive, it shouldn't be
+        add a latest news section to the homepage
+        use the browser cache for avatars
+        search for where we set the timeout
         修复浏览器视图里的搜索框
+        搜索结果排序不对
+        在首页加一个最新新闻的板块
+        点击生成图片的按钮没反应
+        给播放器加字幕支持
+        搜索一下哪里用到了这个常量
         给首页加一个搜索框
         实现新闻列表的分页功能
         重构视频生成模块
@@ -75,6 +90,12 @@ PROMPTS = {
         search for the zip code of Springfield
         search for how to fix a leaky tap
         browse to https://example.test/some_page.php and tell me what it says
+        google the opening hours of the Louvre
+        generate a logo for my bakery
+        could you search for iPhone reviews
+        use the browser to check my order status
+        what's in the news today?
+        帮我搜索上海的酒店
         搜索一下今天的新闻
         上网查一下Python的最新版本
         打开浏览器订一张票
@@ -96,6 +117,14 @@ PROMPTS = {
         draft a newsletter
         a prefix and a suffix
         imagine a better plan
+        make the image upload resumable
+        make the video player responsive
+        check whether the service is online
+        how does our search work
+        search should also match tags
+        让搜索支持拼音
+        浏览器里白屏了
+        字幕解析有乱码
         你好
         总结一下我们的讨论
         请重新闻一下这瓶香水
