@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import field
 
-from contract.wire import Seconds, Table
+from contract.wire import Count, Name, Seconds, Table
 
 OnTimeout = Literal["deny", "cancel"]
 
@@ -21,5 +21,23 @@ class ApprovalTimeouts(Table):
     question: KindTimeout = field(default_factory=KindTimeout)
 
 
+class Rule(Table):
+    """Holds for a request that meets every condition. Any entry of a list meets its condition."""
+
+    action: Literal["allow", "deny", "P2", "P3"]
+    # What approvals call the rule. Default: its place in the file.
+    name: Name | None = None
+    kind: str | list[str] | None = None
+    command: str | list[str] | None = None
+    path: str | list[str] | None = None
+    provider: str | list[str] | None = None
+    workspace: str | list[str] | None = None
+    user: str | list[str] | None = None
+    timeout: Seconds | None = None
+
+
 class ApprovalSettings(ApprovalTimeouts):
-    pass
+    rules: list[Rule] = []
+    # For the gates that scripts stage: how long one waits, and how many a user may have pending.
+    gate_timeout: Seconds | None = None
+    max_gates: Count = 2000
