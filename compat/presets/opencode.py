@@ -4,9 +4,15 @@ import asyncio
 import json
 import re
 import secrets
+import shutil
+import socket
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+
+import psutil
 
 from compat.acp.conversation import AcpConversation
 from compat.acp.peer import AgentFailure, RpcError, as_object
@@ -34,6 +40,8 @@ AGENTS = {"build": ASK, "plan": ASK | {"edit**": "deny"}}
 
 TRUST_VARIABLE = "OPENCODE_TRUST_PROJECT_PLUGINS"
 MAX_CONFIG_BYTES = 1024 * 1024
+# A live process writes its name into a lock right after taking it.
+LOCK_SIGNING_SECONDS = 0.2
 
 
 class OpenCode(Preset):
@@ -55,6 +63,7 @@ class OpenCode(Preset):
             reason = f"opencode would run the plugin code of {plugin} without asking."
             remedy = f'Use another agent, or set {TRUST_VARIABLE} = "1" in providers.opencode.env.'
             raise ProviderError(Health("broken", reason, remedy), only_here=True)
+        _release_dead_locks(launch.env)
         config = json_variable(launch.env, "OPENCODE_CONFIG_CONTENT")
         agents = config["agent"] = as_object(config.get("agent"))
         for name, rules in AGENTS.items():
@@ -81,6 +90,7 @@ class OpenCode(Preset):
 
     def forget(self, launch: Launch, ref: str) -> None:
         run_subcommand(launch, "session", "delete", ref)
+        _release_dead_locks(launch.env)
 
     def classify(self, error: RpcError) -> Failure:
         match error.data:
@@ -93,6 +103,19 @@ def _user_config(env: Mapping[str, str]) -> str:
     directory = home_path(env, "XDG_CONFIG_HOME", ".config") / "opencode"
     files = [*directory.glob("opencode.json*"), Path(env.get("OPENCODE_CONFIG", ""))]
     return read_config(*files) + env.get("OPENCODE_CONFIG_CONTENT", "")
+
+
+def _release_dead_locks(env: Mapping[str, str]) -> None:
+    """Stopped while it installs packages, OpenCode leaves a lock that holds up the next start."""
+    state = home_path(env, "XDG_STATE_HOME", ".local/state")
+    for lock in state.glob("opencode/locks/*.lock"):
+        if not (lock / "meta.json").exists():
+            time.sleep(LOCK_SIGNING_SECONDS)
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            owner = json.loads(read_config(lock / "meta.json") or "null")
+            here = owner and owner["hostname"] == socket.gethostname()
+            if not owner or (here and not psutil.pid_exists(owner["pid"])):
+                shutil.rmtree(lock)
 
 
 def _project_plugin(launch: Launch) -> Path | None:

@@ -1,4 +1,6 @@
 import json
+import os
+import platform
 
 import pytest
 
@@ -132,3 +134,17 @@ async def test_the_demo_agent_runs_a_command_only_when_allowed_and_can_be_cancel
     await socket.session_with(waitingOn="tool")
     await socket.call("session.cancel", sessionId="s")
     assert (await turn)["status"] == "cancelled"
+
+
+def test_only_locks_of_a_dead_opencode_are_released(tmp_path):
+    locks = tmp_path / ".local/state/opencode/locks"
+    here, no_such_pid = platform.node(), 2**22 + 1
+    files = {
+        "live.lock/meta.json": {"hostname": here, "pid": os.getpid()},
+        "remote.lock/meta.json": {"hostname": f"not-{here}", "pid": no_such_pid},
+        "dead.lock/meta.json": {"hostname": here, "pid": no_such_pid},
+        "unsigned.lock/heartbeat": "",
+    }
+    write_files(locks, files)
+    PRESETS["opencode"].prepare(Launch(["opencode"], {"HOME": str(tmp_path)}, tmp_path), tmp_path)
+    assert sorted(lock.stem for lock in locks.iterdir()) == ["live", "remote"]

@@ -95,6 +95,8 @@ def _configuration(agent, url):
                 "options": {"baseURL": f"{url}/v1", "apiKey": "dummy"},
             }
             config = {"model": "stub/stub-a", "enabled_providers": ["stub"], "share": "disabled"}
+            # OpenCode writes this key into a file that lacks it.
+            config["$schema"] = "https://opencode.ai/config.json"
             return {".config/opencode/opencode.json": config | {"provider": {"stub": provider}}}, {}
         case "gemini":
             settings = {
