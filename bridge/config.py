@@ -2,6 +2,7 @@
 
 import os
 import re
+import ssl
 import tomllib
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -13,7 +14,7 @@ import msgspec
 from bridge import home
 from contract.errors import SetupError
 from contract.mistakes import explain
-from contract.settings import Settings
+from contract.settings import Settings, Tls
 
 _VARIABLES = {
     "listen": "ACP_LISTEN_ADDR",
@@ -86,9 +87,13 @@ def _anchor_paths(settings: Settings, base: Path) -> None:
         settings.data_dir = anchored(settings.data_dir)
     for workspace in settings.workspaces.values():
         workspace.path = os.path.realpath(anchored(workspace.path))
-    for provider in settings.providers.values():
-        if provider.command and "/" in provider.command[0]:
-            provider.command[0] = anchored(provider.command[0])
+    if settings.tls:
+        settings.tls = Tls(anchored(settings.tls.cert), anchored(settings.tls.key))
+    commands = [provider.command for provider in settings.providers.values()]
+    commands += [mcp.command for each in settings.workspaces.values() for mcp in each.mcp.values()]
+    for command in (*commands, settings.routing.find_skills, settings.routing.install_skill):
+        if command and "/" in command[0]:
+            command[0] = anchored(command[0])
 
 
 def _origin(entry: str) -> str:
@@ -128,3 +133,16 @@ def check_against_host(settings: Settings, provider_ids: Collection[str]) -> Non
     for key, provider in chosen.items():
         if provider is not None and provider not in provider_ids:
             raise SetupError(f"`{key}` must be one of {', '.join(provider_ids)}")
+    if settings.tls:
+        _check_certificate(settings.tls)
+
+
+def _check_certificate(tls: Tls) -> None:
+    try:
+        # An empty password, so that an encrypted key is refused and nobody is prompted.
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(tls.cert, tls.key, password="")
+    except ssl.SSLError as error:
+        problem = "must be a certificate and its unencrypted key, in PEM"
+        raise SetupError(f"`tls.cert` and `tls.key` {problem}") from error
+    except OSError as error:
+        raise SetupError(f"`tls.cert` or `tls.key`: {error.strerror}") from error

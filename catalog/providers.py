@@ -10,6 +10,7 @@ from compat.presets import PRESETS
 from compat.presets.demo import Demo
 from compat.presets.preset import Preset
 from compat.provider import Provider
+from compat.sandbox.confinement import Confinement
 from contract.errors import SetupError
 from contract.settings import Settings
 
@@ -17,7 +18,10 @@ DEMO = "demo"
 
 
 def build_providers(
-    settings: Settings, data_dir: Path, environ: Mapping[str, str]
+    settings: Settings,
+    data_dir: Path,
+    environ: Mapping[str, str],
+    confinement: Confinement | None = None,
 ) -> list[Provider]:
     """The enabled providers, in routing order. Nothing is started or looked up yet."""
     remotes = {each.id: each for each in remote_providers(settings, environ)}

@@ -1,7 +1,7 @@
 """The interface between the orchestrator and whatever runs a turn."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import NoReturn, Protocol, runtime_checkable
 from contract.approvals import Action
 from contract.events import Event, TextEvent
 from contract.providers import Health, ProviderMetadata
+from contract.settings import McpServer
 from contract.turns import AgentMode, Failure, Usage
 
 
@@ -31,6 +32,12 @@ class SessionSpec:
     resume: str | None = None
     # The bridge made the directory for this session. Nobody chose it.
     scratch: bool = False
+    # The workspace's: variables as they are to be set, and MCP servers by name.
+    env: Mapping[str, str] = field(default_factory=dict)
+    mcp: Mapping[str, McpServer] = field(default_factory=dict)
+    # Further places that a confined agent may read, and may write. The innermost one counts.
+    readable: tuple[Path, ...] = ()
+    writable: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

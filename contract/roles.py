@@ -12,6 +12,7 @@ ADMINS: frozenset[Role] = frozenset({"admin"})
 
 _TABLE: list[tuple[frozenset[Role], str, str]] = [
     (EVERYONE, "", "acp.capabilities rpc.discover health system.logs routing.resolve"),
+    (EVERYONE, "system.", "status"),
     (EVERYONE, "session.", "start message wait get list logs diff events event"),
     (EVERYONE, "session.", "subscribe unsubscribe configure cancel close delete"),
     (EVERYONE, "approval.", "list get wait subscribe stage consume cancel explain export"),
@@ -19,7 +20,7 @@ _TABLE: list[tuple[frozenset[Role], str, str]] = [
     (EVERYONE, "schedule.", "create preview get list update pause resume delete run history"),
     (EVERYONE, "gateway.", "connect request disconnect"),
     (EVERYONE, "xworkmate.tasks.", "get cancel"),
-    (EVERYONE, "", "user.me token.create token.list token.revoke"),
+    (EVERYONE, "", "user.me user.link token.create token.list token.revoke"),
     # Whoever may hand an approval on needs to see to whom. Only admins see more than names.
     (DECIDERS, "user.", "list"),
     (ADMINS, "user.", "create update disable"),

@@ -47,10 +47,16 @@ class ConfigureParams(SessionRef):
 class CancelParams(SessionRef):
     turn_id: Name | None = None
     clear_queue: bool = False
+    # For admins: whose session it is.
+    user: Name | None = None
 
 
 class ListParams(Params):
+    # For admins. Other people's sessions come without their title.
+    all_users: bool = False
     status: SessionStatus | None = None
+    # Words that the id or the title must hold, in any letter case.
+    query: Name | None = None
     provider: Name | None = None
     working_directory: PathText | None = None
     thread_id: Name | None = None

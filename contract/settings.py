@@ -66,6 +66,10 @@ class WorkspaceSettings(Table):
 
 
 class RuntimeSettings(Table):
+    sandbox: Literal["auto", "bubblewrap", "none"] = "auto"
+    # Goes before each agent's command, in place of the sandbox.
+    wrapper: Command | None = None
+    warm: Count = 1
     idle_ttl: PositiveSeconds = 86400
     max_live: PositiveCount = 8
     # Turns at once on each remote provider.
@@ -94,6 +98,9 @@ class Limits(Table):
     inline_artifact_bytes: Count = 64 * 1024
     turn_inline_bytes: Count = 256 * 1024
     metadata_bytes: PositiveCount = 64 * 1024
+    terminals: Count = 3
+    terminal_bytes: PositiveCount = MIB
+    patch_bytes: PositiveCount = 32 * MIB
     queued_turns: Count = 32
     pending_approvals: PositiveCount = 64
 
@@ -108,11 +115,17 @@ class Retention(Table):
     approvals: PositiveSeconds | None = None
 
 
+class Tls(Table):
+    cert: str
+    key: str
+
+
 class Settings(Table):
     listen: str = "127.0.0.1:8787"
     data_dir: str | None = None
     database: str | None = None
     public_url: str | None = None
+    tls: Tls | None = None
     allowed_origins: list[str] = []
     providers: dict[str, ProviderSettings] = {}
     gateways: dict[str, GatewaySettings] = {}

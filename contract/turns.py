@@ -7,11 +7,19 @@ from typing import Annotated, Literal
 import msgspec
 
 from contract.files import Artifact, InlineAttachment
+from contract.permissions import PERMISSIONS_TIGHTEST_FIRST as PERMISSIONS_TIGHTEST_FIRST
+from contract.permissions import Permission as Permission
 from contract.routing import RoutingParams, Target
-from contract.wire import Json, Name, Params, PathText, PositiveSeconds, Sparse
-
-Permission = Literal["read-only", "ask", "edit", "full"]
-PERMISSIONS_TIGHTEST_FIRST: tuple[Permission, ...] = ("read-only", "ask", "edit", "full")
+from contract.wire import (
+    Count,
+    Json,
+    Name,
+    Params,
+    PathText,
+    PositiveCount,
+    PositiveSeconds,
+    Sparse,
+)
 
 # Agents have further modes, but those stop them from asking.
 AgentMode = Literal["default", "plan"]
@@ -61,6 +69,7 @@ class Failure(StrEnum):
     LIMIT_EXCEEDED = "LIMIT_EXCEEDED"
     WORKSPACE_NOT_FOUND = "WORKSPACE_NOT_FOUND"
     ATTACHMENT_FAILED = "ATTACHMENT_FAILED"
+    BUDGET_EXCEEDED = "BUDGET_EXCEEDED"
     TIMEOUT = "TIMEOUT"
     APPROVAL_EXPIRED = "APPROVAL_EXPIRED"
     CANCELLED = "CANCELLED"
@@ -100,6 +109,8 @@ class TurnParams(Params, kw_only=True):
     if_busy: Literal["queue", "reject", "interrupt"] = "queue"
     idempotency_key: Name | None = None
     timeout_seconds: PositiveSeconds | None = None
+    max_tokens: PositiveCount | None = None
+    max_tool_calls: Count | None = None
     metadata: Json | None = None
 
     @property

@@ -4,15 +4,16 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NoReturn
 
 import structlog
 
 from catalog.catalog import Catalog
+from compat.sandbox.confinement import Confinement
 from contract.frames import body_budget
 from contract.providers import ProviderState
 from contract.settings import GatewaySettings, Settings
+from orchestrator.accounts.lifecycle import set_owner_tokens
 from orchestrator.accounts.service import Accounts
 from orchestrator.approvals.service import Approvals
 from orchestrator.clock import Clock
@@ -26,7 +27,9 @@ from orchestrator.sessions.node import Node
 from orchestrator.sessions.runner import RESTART_SECONDS, Runners
 from orchestrator.sessions.service import Sessions
 from orchestrator.sessions.slots import Slots
+from orchestrator.setup import Setup
 from orchestrator.signals import Signals, Topic
+from orchestrator.status import Status
 from orchestrator.store.database import Database
 from orchestrator.store.store import Store
 from orchestrator.store.transaction import Tx
@@ -39,28 +42,23 @@ logger = structlog.get_logger()
 class Orchestrator:
     settings: Settings
     catalog: Catalog
+    confinement: Confinement
     router: Router
     accounts: Accounts
     sessions: Sessions
     approvals: Approvals
     schedules: Schedules
+    status: Status
     # Ends the work in hand. Reads still work afterwards, so that clients can hear how it ended.
     drain: Callable[[asyncio.Event], Awaitable[None]]
 
 
 @asynccontextmanager
 async def open_orchestrator(
-    settings: Settings,
-    database: Database,
-    catalog: Catalog,
-    router: Router,
-    clock: Clock,
-    *,
-    data_dir: Path,
-    private: tuple[Path, ...],
-    environ: Mapping[str, str],
+    setup: Setup, database: Database, clock: Clock, url: str, owner_tokens: Mapping[str, str | None]
 ) -> AsyncIterator[Orchestrator]:
     """Recover from the last run and serve. On exit no task, agent or thread is left."""
+    settings, catalog = setup.settings, setup.catalog
     signals = Signals(clock)
     feed = Feed(signals)
 
@@ -75,12 +73,14 @@ async def open_orchestrator(
         journal = Journal(store)
         stack.callback(journal.flush)
         slots = Slots(settings.runtime.max_live, settings.runtime.max_waiting)
-        changes = Changes(settings.limits, private)
+        changes = Changes(settings.limits, setup.private)
         stack.callback(changes.close)
         node = Node(
             settings=settings,
-            data_dir=data_dir,
-            private=private,
+            url=url,
+            environ=setup.environ,
+            data_dir=setup.data_dir,
+            private=setup.private,
             clock=clock,
             signals=signals,
             store=store,
@@ -89,16 +89,18 @@ async def open_orchestrator(
             slots=slots,
             remote_slots=_remote_slots(settings, catalog),
             catalog=catalog,
-            router=router,
+            confinement=setup.confinement,
+            router=setup.router,
             changes=changes,
         )
+        await store.write(lambda tx: set_owner_tokens(tx, owner_tokens))
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         runners = Runners(node, tasks)
         sessions = Sessions(node, runners, tasks)
-        accounts = Accounts(store)
+        accounts = Accounts(node)
         approvals = Approvals(node)
         schedules = Schedules(node, sessions)
-        webhooks = Webhooks(node, environ)
+        webhooks = Webhooks(node, setup.environ)
         store.reactors += [approvals.react, schedules.react, webhooks.react]
         duties = stack.enter_context(ExitStack())
         stack.enter_context(signals.call(Topic.WORK, None, runners.wake))
@@ -106,15 +108,26 @@ async def open_orchestrator(
         at_once.set()
         stack.push_async_callback(runners.drain, at_once)
         await store.write(lifecycle.recover)
+        await accounts.keyring.refresh()
         for duty in (
             catalog.probe_forever,
+            accounts.keyring.refresh_forever,
             approvals.expire_forever,
             schedules.fire_forever,
             webhooks.deliver_forever,
         ):
             duties.callback(tasks.create_task(_keep_up(duty)).cancel)
         yield Orchestrator(
-            settings, catalog, router, accounts, sessions, approvals, schedules, runners.drain
+            settings=settings,
+            catalog=catalog,
+            confinement=setup.confinement,
+            router=setup.router,
+            accounts=accounts,
+            sessions=sessions,
+            approvals=approvals,
+            schedules=schedules,
+            status=Status(node, runners),
+            drain=runners.drain,
         )
 
 

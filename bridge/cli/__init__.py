@@ -33,6 +33,8 @@ app.command(
     "bridge.cli.call:call", name="call", help="Call any method and print its result as JSON."
 )
 app.command("bridge.cli.agent:app", name="agent", help="Install and list agents.")
+app.command("bridge.cli.user:app", name="user", help="Manage users.")
+app.command("bridge.cli.token:app", name="token", help="Manage tokens.")
 app.command(
     "bridge.cli.version:version", name="version", help="Print the version and the commit as JSON."
 )

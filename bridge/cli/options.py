@@ -1,9 +1,11 @@
 """What commands share: finding the data directory, the bridge and its token, and reading input."""
 
+import asyncio
 import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Annotated, TypeVar
 
 import msgspec
 from cyclopts import Parameter
@@ -13,8 +15,15 @@ from bridge.cli.exits import UsageError
 from bridge.client import Client, TokenRefused, is_loopback, socket_url
 from bridge.config import load_settings
 from contract.errors import SetupError
+from contract.methods import Method
+from contract.mistakes import explain
 from contract.settings import Settings
-from contract.wire import Json, decode_json
+from contract.wire import Json, Params, decode_json
+
+P = TypeVar("P", bound=Params)
+R = TypeVar("R")
+
+JsonFlag = Annotated[bool, Parameter(show_default=False, help="Print the result as JSON.")]
 
 DEFAULT_URL = f"http://{Settings().listen}"
 
@@ -33,9 +42,12 @@ class Home:
     config: Path | None = None
 
     @cached_property
+    def settings(self) -> Settings:
+        return load_settings(self.config, os.environ, data_dir=self.data_dir)
+
+    @property
     def directory(self) -> Path:
-        flag = self.data_dir and str(self.data_dir)
-        return Path(str(load_settings(self.config, os.environ, data_dir=flag).data_dir))
+        return Path(str(self.settings.data_dir))
 
 
 @Parameter(name="*", group="Finding the bridge")
@@ -80,6 +92,15 @@ class Target(Home):
     def client(self) -> Client:
         return Client(self.address, self.token)
 
+    def ask(self, method: Method[P, R], params: P) -> R:
+        """Make one call, on a connection of its own."""
+
+        async def call() -> R:
+            async with self.client() as client:
+                return await client.call(method, params)
+
+        return asyncio.run(call())
+
     def flags(self) -> list[str]:
         """The arguments that lead another command, from any directory, to the same bridge."""
         flags = ["--url", self.address] if self.url or os.environ.get("BRIDGE_URL") else []
@@ -99,6 +120,15 @@ def _read_line(path: Path) -> str:
         return ""
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}") from error
+
+
+def checked(params: P) -> P:
+    """The params, once it is clear that the bridge would not call them ill-formed."""
+    fields = msgspec.to_builtins(params)
+    try:
+        return msgspec.convert(fields, type(params))
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{explain(error, fields, type(params))}.") from error
 
 
 def text_argument(argument: str) -> str:

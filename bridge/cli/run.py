@@ -35,6 +35,8 @@ def run(
     attach: Annotated[list[Path] | None, Parameter(alias="--inline-attachments")] = None,
     skill: Annotated[list[str] | None, Parameter(alias="--selected-skills")] = None,
     timeout: Annotated[float | None, Parameter(alias="--timeout-seconds")] = None,
+    max_tokens: int | None = None,
+    max_tool_calls: int | None = None,
     if_busy: Literal["queue", "reject", "interrupt"] = "queue",
     idempotency_key: str | None = None,
     thread: Annotated[str | None, Parameter(alias="--thread-id")] = None,
@@ -59,6 +61,8 @@ def run(
         attach: A file to send with the prompt. May be repeated.
         skill: A skill to use. May be repeated.
         timeout: Seconds that the turn may take, not counting waits for approval.
+        max_tokens: Stop the turn once it has used more tokens than this.
+        max_tool_calls: Stop the turn once it has made more tool calls than this.
         if_busy: What to do if the session is running a turn.
         idempotency_key: A repeat with this key shows the same turn and runs nothing again.
         thread: A label that groups sessions.
@@ -87,6 +91,8 @@ def run(
         "ifBusy": if_busy,
         "idempotencyKey": idempotency_key,
         "timeoutSeconds": timeout,
+        "maxTokens": max_tokens,
+        "maxToolCalls": max_tool_calls,
         "metadata": None if metadata is None else json_argument("--metadata", metadata),
     }
     if not fields["taskPrompt"]:

@@ -7,6 +7,7 @@ from catalog.capabilities import capabilities
 from contract import methods as m
 from contract.capabilities import Capabilities
 from contract.methods import NoParams
+from contract.status import SYSTEM_STATUS, BridgeStatus
 from contract.wire import Json
 
 
@@ -16,7 +17,11 @@ def routes(table: list[Route]) -> list[Route]:
     async def discover(request: Request, params: NoParams) -> Json:
         return openrpc([route.method for route in table])
 
-    return [Route(m.CAPABILITIES, _capabilities), Route(m.DISCOVER, discover)]
+    return [
+        Route(m.CAPABILITIES, _capabilities),
+        Route(m.DISCOVER, discover),
+        Route(SYSTEM_STATUS, _status),
+    ]
 
 
 async def _capabilities(request: Request, params: NoParams) -> Capabilities:
@@ -25,3 +30,7 @@ async def _capabilities(request: Request, params: NoParams) -> Capabilities:
     found = capabilities(catalog.states_for(request.caller), request.core.settings)
     offer_gateway(found, request.core.settings.desktop)
     return found
+
+
+async def _status(request: Request, params: NoParams) -> BridgeStatus:
+    return await request.core.status.of(request.caller)

@@ -1,7 +1,7 @@
 """The ASGI application: its routes, and the checks before them."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
+from bridge.console.pages import console_response
 from bridge.desktop import GREETING
 from bridge.server import connection as connections
 from bridge.server.connection import Connection
@@ -19,11 +20,13 @@ from bridge.server.download import send_artifact
 from bridge.server.envelope import read_frame
 from bridge.server.gate import SUBPROTOCOL_PREFIX, Gate, cors_headers, offered_tokens
 from bridge.server.http import EventStream, JsonReply, error_response, read_body
+from bridge.server.sign_in import SIGN_IN_PATH, sign_in
 from bridge.server.socket import SocketReader, SocketWriter
 from bridge.version import build_info
 from contract.accounts import Caller
 from contract.errors import BridgeError, Code
 from contract.files import DOWNLOAD_PATH
+from orchestrator.accounts.keyring import digest
 from orchestrator.core import Orchestrator
 
 # At shutdown: time for the last events and replies to go out.
@@ -37,6 +40,7 @@ class Visit(NamedTuple):
     receive: Receive
     send: Send
     caller: Caller
+    token_digest: str
     cors: Mapping[str, str]
 
 
@@ -50,6 +54,8 @@ class App:
         self._gate = gate
         self._dispatcher = Dispatcher(core)
         self._connections: set[Connection] = set()
+        self._keyring = core.accounts.keyring
+        self._keyring.on_change.append(lambda: self._recheck(self._connections))
         self._ping = msgspec.json.encode({"status": "ok", **msgspec.to_builtins(build_info())})
         self._endpoints: dict[str, tuple[str, Endpoint]] = {
             "/acp": ("WebSocket", self._socket),
@@ -78,6 +84,10 @@ class App:
             return error_response(403, BridgeError(Code.FORBIDDEN, objection), {})
         cors = cors_headers(headers.get("origin"))
         path, verb = scope["path"], scope.get("method", "WebSocket")
+        if verb in ("GET", "HEAD") and (page := console_response(path, headers)):
+            return page
+        if (path, verb) == (SIGN_IN_PATH, "POST"):
+            return await sign_in(self._core, Request(scope, receive), cors)
         if path == "/" and verb in ("GET", "HEAD"):
             return PlainTextResponse(GREETING, headers=cors)
         if path not in self._endpoints:
@@ -91,18 +101,32 @@ class App:
             allow = "POST" if wanted == "POST" else "GET"
             return error_response(405, error, cors | {"allow": allow})
         tokens = offered_tokens(headers, scope.get("subprotocols", ()))
-        caller = next(filter(None, map(self._core.accounts.authenticate, tokens)), None)
-        if caller is None:
+        if (identity := await self._identify(tokens)) is None:
             problem = "the token is not valid" if tokens else "send `Authorization: Bearer TOKEN`"
             challenge = cors | {"www-authenticate": "Bearer"}
             return error_response(401, BridgeError(Code.UNAUTHORIZED, problem), challenge)
-        return await endpoint(Visit(scope, receive, send, caller, cors))
+        return await endpoint(Visit(scope, receive, send, *identity, cors))
+
+    async def _identify(self, tokens: list[str]) -> tuple[Caller, str] | None:
+        digests = [digest(token) for token in tokens]
+        if digests and not any(map(self._keyring.caller, digests)):
+            # Another process may have made the token a moment ago.
+            with suppress(BridgeError):
+                await self._keyring.refresh()
+        return next(((who, each) for each in digests if (who := self._keyring.caller(each))), None)
+
+    def _recheck(self, connections: Iterable[Connection]) -> None:
+        for connection in connections:
+            if caller := self._keyring.caller(connection.token_digest):
+                connection.caller = caller
+            else:
+                connection.revoke()
 
     async def _pong(self, visit: Visit) -> Response:
         return Response(self._ping, headers=visit.cors, media_type="application/json")
 
     async def _download(self, visit: Visit) -> Response | None:
-        scope, receive, send, caller, cors = visit
+        scope, receive, send, caller, _, cors = visit
         return await send_artifact(self._core, caller, cors, scope, receive, send)
 
     async def _socket(self, visit: Visit) -> None:
@@ -110,7 +134,8 @@ class App:
         with suppress(OSError):
             await visit.send({"type": "websocket.accept", "subprotocol": self._subprotocol(visit)})
         write = SocketWriter(visit.send)
-        with self._serving(visit.caller, write) as client:
+        with self._serving(visit, write) as client:
+            client.connection.hang_up = write.refuse
             reader = SocketReader(self._dispatcher, client, write, self._core.settings.limits)
             await reader.run(visit.receive)
 
@@ -118,7 +143,7 @@ class App:
         """A browser insists on getting one of its offers back. Prefer one that is no secret."""
 
         def is_token(offer: str) -> bool:
-            return bool(self._core.accounts.authenticate(offer.removeprefix(SUBPROTOCOL_PREFIX)))
+            return bool(self._keyring.caller(digest(offer.removeprefix(SUBPROTOCOL_PREFIX))))
 
         offers: list[str] = visit.scope["subprotocols"]
         return min(offers, key=is_token, default=None)
@@ -136,7 +161,7 @@ class App:
         kind = EventStream if streamed else JsonReply
         response = kind(visit.send, visit.cors, settings.runtime.heartbeat)
         send = response.send_all if isinstance(response, EventStream) else None
-        with self._serving(visit.caller, send) as client:
+        with self._serving(visit, send) as client:
             await response.begin()
             attending = asyncio.create_task(response.attend(visit.receive, client.connection))
             try:
@@ -148,8 +173,10 @@ class App:
         return None
 
     @contextmanager
-    def _serving(self, caller: Caller, send: connections.Send | None) -> Iterator[Client]:
-        connection = Connection(caller, send)
+    def _serving(self, visit: Visit, send: connections.Send | None) -> Iterator[Client]:
+        connection = Connection(visit.caller, visit.token_digest, send)
+        # Reading the request took time.
+        self._recheck([connection])
         self._connections.add(connection)
         try:
             yield Client(self._core, connection)

@@ -14,7 +14,7 @@ from contract.providers import ProviderState
 
 
 def banner(
-    url: str, data_dir: Path, providers: Sequence[ProviderState], *, token_file: bool
+    url: str, data_dir: Path, providers: Sequence[ProviderState], sandbox: str, *, token_file: bool
 ) -> str:
     real = [provider for provider in providers if provider.metadata.automatic]
     found = [provider.id for provider in real if provider.health.status != "missing"]
@@ -29,6 +29,7 @@ def banner(
     lines = [
         f"acp-bridge {build_info().version} is listening on {url}",
         f"  Data:    {data_dir}",
+        f"  Sandbox: {sandbox}",
         f"  Agents:  {', '.join(found) or 'none found; demo needs no model'}",
     ]
     if missing:

@@ -23,9 +23,13 @@ PARTING_SECONDS = 0.1
 class Connection:
     """Owns the tasks that serve a client. No turn is among them: turns outlive connections."""
 
-    def __init__(self, caller: Caller, send: Send | None) -> None:
+    def __init__(self, caller: Caller, token_digest: str, send: Send | None) -> None:
         """`send` is None for a plain HTTP reply, which can carry no notifications."""
         self.caller = caller
+        self.token_digest = token_digest
+        self.revoked = False
+        # Closes the transport, where it would otherwise stay open.
+        self.hang_up: Callable[[], Awaitable[None]] | None = None
         self.can_stream = send is not None
         self._send = send
         self._seq = 0
@@ -38,6 +42,8 @@ class Connection:
         assert self._send is not None
         # Held across the write, so that `seq` rises by one from each notification to the next.
         async with self._sending:
+            if self.revoked:
+                return
             messages = [
                 notification(method, each, seq, payload=payload)
                 for seq, each in enumerate(params, self._seq + 1)
@@ -64,6 +70,7 @@ class Connection:
         except TimeoutError:
             if not wait.expired():
                 raise
+            self.check_token()
             message = "the bridge is shutting down: ask again when it is back"
             raise BridgeError(Code.OVERLOADED, message, retryable=True) from None
 
@@ -75,6 +82,23 @@ class Connection:
             for wait in self._waits:
                 if not wait.expired():
                     wait.reschedule(deadline)
+
+    def check_token(self) -> None:
+        if self.revoked:
+            raise BridgeError(Code.UNAUTHORIZED, "the token is no longer valid")
+
+    def revoke(self) -> None:
+        """Nothing more is sent or started. Calls in flight get a moment to reply."""
+
+        async def close() -> None:
+            await asyncio.sleep(PARTING_SECONDS * 2)
+            if self.hang_up:
+                await self.hang_up()
+
+        if not self.revoked:
+            self.revoked = True
+            self.cut_short(PARTING_SECONDS)
+            self.spawn(close())
 
     async def finished(self) -> None:
         while self._tasks:

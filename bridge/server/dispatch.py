@@ -25,6 +25,7 @@ from bridge.server.envelope import Call, Frame, Refused, error_reply, result_rep
 from bridge.server.streams import Streams
 from contract.errors import RPC_NUMBERS, BridgeError, Code
 from contract.mistakes import explain
+from contract.roles import METHOD_ROLES
 from contract.wire import new_id
 from orchestrator.core import Orchestrator
 
@@ -74,11 +75,16 @@ class Dispatcher:
         return error_reply(request.id, error, payload=call.wants_payload)
 
     def _guarded(self, route: Route) -> Any:
+        roles = METHOD_ROLES.get(route.method.name, ())
         for_app = app_routes().get(route.method.name, route)
 
         async def method(client: Client, call: Call) -> Any:
             connection = client.connection
             try:
+                connection.check_token()
+                if connection.caller.role not in roles:
+                    role = connection.caller.role
+                    raise BridgeError(Code.FORBIDDEN, f"the role {role} may not call {call.method}")
                 chosen, params = _resolve(call, route, for_app)
                 request = Request(
                     self._core,

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import socket
+import sys
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -19,18 +20,16 @@ from bridge.server.banner import banner
 from bridge.server.gate import Gate
 from bridge.server.logs import configure_logs
 from bridge.server.owner import TOKEN_VARIABLE, owner_tokens
-from catalog.catalog import Catalog
-from catalog.providers import build_providers
+from bridge.server.reload import reload_settings
 from compat.process.orphans import sweep_orphans
-from contract.accounts import OWNER
+from contract.accounts import OWNER, Caller, TokenListParams
 from contract.errors import SetupError
 from contract.settings import Settings
 from orchestrator.clock import Clock
 from orchestrator.core import Orchestrator, open_orchestrator
 from orchestrator.locks import exclusive
-from orchestrator.placement.router import Router
-from orchestrator.store.database import Database, database_path
-from orchestrator.webhooks.service import check_webhooks
+from orchestrator.setup import Setup
+from orchestrator.store.database import Database
 
 BACKLOG = 4096
 # A link is dead after this many heartbeats without an answer.
@@ -64,7 +63,7 @@ def serve(
     )
     file = config_path(config, os.environ)
     if check:
-        _plan(settings, os.environ)
+        _checked_setup(settings, os.environ, file)
         print(f"{file or 'The default configuration'} is valid.")
         return
     configure_logs()
@@ -78,13 +77,20 @@ async def _serve(settings: Settings, config_file: Path | None) -> None:
             asyncio.get_running_loop().add_signal_handler(
                 number, lambda: (running.hurry if stop.is_set() else stop).set()
             )
+        asyncio.get_running_loop().add_signal_handler(
+            signal.SIGHUP, reload_settings, running.core, config_file, os.environ
+        )
         text = banner(
             running.url,
             Path(str(settings.data_dir)),
             running.core.catalog.states(),
+            running.core.confinement.description,
             token_file=not os.environ.get(TOKEN_VARIABLE, "").strip(),
         )
         print(text, flush=True)
+        if sys.stdout.isatty():
+            link = await running.core.accounts.link(Caller(OWNER, "admin"), TokenListParams())
+            print(f"Or open the console. This link works once:\n\n  {link.url}\n", flush=True)
         await stop.wait()
 
 
@@ -93,9 +99,9 @@ async def open_bridge(
     settings: Settings, environ: Mapping[str, str], clock: Clock, config_file: Path | None = None
 ) -> AsyncIterator[Running]:
     """A bridge that is serving. Leaving the block shuts it down in good order."""
-    data_dir = Path(str(settings.data_dir))
+    setup = _checked_setup(settings, environ, config_file)
+    data_dir = setup.data_dir
     host, port = listen_address(settings.listen)
-    catalog, router, store_path = _plan(settings, environ)
     with ExitStack() as held:
         try:
             data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -104,22 +110,13 @@ async def open_bridge(
         except OSError as error:
             raise SetupError(f"cannot use {error.filename}: {error.strerror}") from error
         listener = held.enter_context(_listen(host, port))
-        database = Database(store_path)
+        url = _url(listener, settings)
+        database = Database(setup.store_path)
         held.callback(database.close)
         await sweep_orphans(data_dir)
-        private = (data_dir, store_path, *([config_file.resolve()] if config_file else []))
-        async with open_orchestrator(
-            settings,
-            database,
-            catalog,
-            router,
-            clock,
-            data_dir=data_dir,
-            private=private,
-            environ=environ,
-        ) as core:
-            await core.accounts.enrol(OWNER, "admin", tokens)
-            running = Running(_url(listener), core)
+        public_url = (settings.public_url or url).rstrip("/")
+        async with open_orchestrator(setup, database, clock, public_url, tokens) as core:
+            running = Running(url, core)
             home.url_path(data_dir).write_text(f"{running.url}\n")
             held.callback(home.url_path(data_dir).unlink, missing_ok=True)
             app = App(core, Gate(settings, listener.getsockname()[0]))
@@ -134,14 +131,10 @@ async def open_bridge(
                 await serving
 
 
-def _plan(settings: Settings, environ: Mapping[str, str]) -> tuple[Catalog, Router, Path]:
-    """Build what can be built without touching anything, which checks the settings."""
-    data_dir = Path(str(settings.data_dir))
-    catalog = Catalog(build_providers(settings, data_dir, environ))
-    check_against_host(settings, [state.id for state in catalog.states()])
-    check_webhooks(settings, environ)
-    router = Router(settings, catalog, data_dir, environ)
-    return catalog, router, database_path(settings.database, data_dir)
+def _checked_setup(settings: Settings, environ: Mapping[str, str], file: Path | None) -> Setup:
+    setup = Setup.of(settings, environ, file)
+    check_against_host(settings, [state.id for state in setup.catalog.states()])
+    return setup
 
 
 class _Server(uvicorn.Server):
@@ -173,6 +166,8 @@ def _server_config(app: App, settings: Settings) -> uvicorn.Config:
         access_log=False,
         proxy_headers=False,
         server_header=False,
+        ssl_certfile=settings.tls.cert if settings.tls else None,
+        ssl_keyfile=settings.tls.key if settings.tls else None,
         backlog=BACKLOG,
         timeout_keep_alive=IDLE_HTTP_SECONDS,
         timeout_graceful_shutdown=CLOSING_SECONDS,
@@ -201,7 +196,8 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _url(listener: socket.socket) -> str:
+def _url(listener: socket.socket, settings: Settings) -> str:
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    scheme = "https" if settings.tls else "http"
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"

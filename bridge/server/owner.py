@@ -8,7 +8,7 @@ from pathlib import Path
 from bridge import home
 from contract.accounts import OWNER
 from contract.errors import SetupError
-from orchestrator.accounts.service import new_token
+from orchestrator.accounts.keyring import new_token
 
 TOKEN_VARIABLE = "BRIDGE_AUTH_TOKEN"
 # Further tokens of the owner's. Each can be withdrawn alone, by starting without it.
@@ -29,13 +29,16 @@ def _first_token(data_dir: Path, environ: Mapping[str, str]) -> str:
     path = home.token_path(data_dir)
     if path.exists() and (token := path.read_text(errors="replace").strip()):
         return _checked(token, str(path))
-    token = new_token()
+    write_token(path, token := new_token())
+    return token
+
+
+def write_token(path: Path, token: str) -> None:
     with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         os.fchmod(file.fileno(), 0o600)
         file.write(f"{token}\n")
         file.flush()
         os.fsync(file.fileno())
-    return token
 
 
 def _checked(token: str, source: str) -> str:

@@ -22,6 +22,11 @@ class SocketWriter:
             for message in messages:
                 await self._send({"type": "websocket.send", "text": message.decode()})
 
+    async def refuse(self) -> None:
+        with suppress(OSError, RuntimeError):
+            reason = "the token is no longer valid"
+            await self._send({"type": "websocket.close", "code": 1008, "reason": reason})
+
 
 class SocketReader:
     def __init__(

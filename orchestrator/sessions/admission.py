@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from contract.accounts import Caller
+from contract.accounts import OWNER, Caller
 from contract.errors import BridgeError, Code
 from contract.events import PromptEvent, StatusEvent
+from contract.permissions import Permission, tighter
 from contract.settings import Settings
 from contract.turns import TurnParams
 from contract.wire import new_id
@@ -17,7 +18,7 @@ from orchestrator.sessions import lifecycle
 from orchestrator.signals import Topic
 from orchestrator.store.rows import Execution, Origin, SessionRow, TurnRow
 from orchestrator.store.transaction import Tx
-from orchestrator.workspaces import resolve_directory
+from orchestrator.workspaces import Workspaces, resolve_directory, workspace_of
 
 TITLE_CHARS = 120
 
@@ -56,6 +57,7 @@ class Admission:
         A refusal is raised before anything has been written, so the transaction can go on.
         """
         params = self._params
+        check_rights(tx, self._caller, params.permission)
         if repeated := self._repeated(tx):
             return repeated
         session = tx.sessions.find(self._caller.name, params.session_id or "")
@@ -98,6 +100,7 @@ class Admission:
 
     def _check_fits(self, session: SessionRow, directory: str | None, ahead: list[TurnRow]) -> None:
         name = f"session {session.session_id!r}"
+        check_directory(session, self._settings.workspaces)
         if directory not in (None, session.directory):
             raise BridgeError(
                 Code.CONFLICT, f"{name} works in {session.directory}: use a new session for another"
@@ -158,6 +161,7 @@ class Admission:
             first_offset=tx.log.head(session) + 1,
             created_at=tx.now,
             timeout=params.timeout_seconds or self._settings.runtime.turn_timeout,
+            token_id=self._caller.token_id,
             idempotency_key=params.idempotency_key,
             fingerprint=self._fingerprint,
             metadata=params.metadata,
@@ -171,6 +175,26 @@ class Admission:
         stored = msgspec.structs.replace(params, inline_attachments=[])
         tx.turns.add(turn, stored, self._execution, self._attachments)
         return turn
+
+
+def check_rights(tx: Tx, caller: Caller, permission: Permission | None) -> None:
+    """From the store, because the caller was authenticated a moment ago and much can change."""
+    user = tx.accounts.user(caller.name)
+    if user is None or user.disabled:
+        raise BridgeError(Code.FORBIDDEN, f"the user {caller.name} is disabled")
+    if caller.token_id and tx.accounts.token(caller.token_id) is None:
+        raise BridgeError(Code.UNAUTHORIZED, "the token has been revoked")
+    if permission and tighter(permission, user.ceiling) != permission:
+        message = f"`permission` {permission} is above your maxPermission, {user.ceiling}"
+        raise BridgeError(Code.FORBIDDEN, message)
+
+
+def check_directory(session: SessionRow, workspaces: Workspaces) -> None:
+    """A session does not outlast its user's right to its directory."""
+    own = session.scratch or session.user == OWNER
+    if not own and workspace_of(session.user, session.directory, workspaces) is None:
+        message = f"{session.directory} is no longer in a workspace of yours"
+        raise BridgeError(Code.WORKSPACE_NOT_FOUND, message)
 
 
 def _check(params: TurnParams, settings: Settings) -> None:

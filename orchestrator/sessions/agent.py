@@ -17,6 +17,7 @@ class Agent:
     def __init__(self, node: Node, session: SessionRow, wake: Callable[[], None]) -> None:
         self._node = node
         self._session_key = session.key
+        self.user, self.session_id = session.user, session.session_id
         self._kept_log = ""
         self._closing: asyncio.Task[None] | None = None
         self.slot = Slot(session.user, wake)

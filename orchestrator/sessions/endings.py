@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from compat.provider import Outcome
 from contract.turns import Failure, TurnStatus
+from orchestrator.sessions.budget import Budget
 from orchestrator.store.approvals import ApprovalRow
 from orchestrator.store.rows import Ending, Stop
 
@@ -36,6 +37,7 @@ class Activity:
     acted: bool = False
     # The paths that its tool calls named, other than to read them.
     paths: set[str] = field(default_factory=set)
+    budget: Budget = field(default_factory=Budget)
 
 
 def ending_of_stop(stop: Stop) -> Ending:
@@ -50,6 +52,7 @@ def conclude(
     # Some agents take a refused approval for a cancellation.
     reason = "end_turn" if refused and outcome.stop_reason == "cancelled" else outcome.stop_reason
     problem = stop or _problem(outcome, reason, busy=spoke or activity.acted or bool(refused))
+    problem = problem or activity.budget.past_max_tokens(outcome.usage.total_tokens)
     ending = ending_of_stop(problem) if problem else Ending(TurnStatus.COMPLETED)
     silent = refused and not (problem or spoke)
     output = "\n".join(refusal_lines(refused)) if silent else outcome.output

@@ -1,14 +1,16 @@
 """The state changes of a turn. Each commits with its event. The session must be locked."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from contract.events import StatusEvent, UsageEvent
+from contract.permissions import Permission, tighter
 from contract.turns import TURN_TRANSITIONS, Failure, TurnStatus, Usage
-from orchestrator.approvals.lifecycle import cancel_pending
+from orchestrator.approvals import lifecycle as approvals
 from orchestrator.facts import TurnEnded
 from orchestrator.sessions.endings import ending_of_stop
 from orchestrator.signals import Topic
-from orchestrator.store.rows import Ending, Origin, SessionRow, Stop, TurnRow
+from orchestrator.store.rows import Ending, Origin, SessionRow, Stop, TurnRow, UserRow
 from orchestrator.store.transaction import Tx
 from orchestrator.workspaces import Workspaces, defaults_for
 
@@ -25,13 +27,14 @@ def start(tx: Tx, session: SessionRow, turn: TurnRow, workspaces: Workspaces) ->
     same_provider = (
         not (workspace.provider and turn.provider) or workspace.provider == turn.provider
     )
+    permission = turn.permission or session.permission or workspace.permission or "ask"
     _move(
         tx,
         turn,
         TurnStatus.RUNNING,
         model=turn.model or session.model or (workspace.model if same_provider else None),
         agent_mode=turn.agent_mode or session.agent_mode,
-        permission=turn.permission or session.permission or workspace.permission or "ask",
+        permission=tighter(permission, user_of(tx, session).ceiling),
     )
     tx.log.append(Origin.of(session, turn), StatusEvent("started"))
 
@@ -44,7 +47,7 @@ def stop(tx: Tx, session: SessionRow, turn: TurnRow, why: Stop) -> bool:
         finish(tx, session, turn, ending_of_stop(why))
     else:
         tx.turns.update(turn, stop=why)
-        cancel_pending(tx, session.key, f"its turn is ending: {why.code}")
+        approvals.cancel_pending(tx, session.key, f"its turn is ending: {why.code}")
     tx.signal(Topic.WORK, session.key)
     return True
 
@@ -52,7 +55,7 @@ def stop(tx: Tx, session: SessionRow, turn: TurnRow, why: Stop) -> bool:
 def finish(tx: Tx, session: SessionRow, turn: TurnRow, ending: Ending) -> None:
     origin = Origin.of(session, turn)
     if turn.status is TurnStatus.RUNNING:
-        cancel_pending(tx, session.key, f"its turn ended: {ending.status}")
+        approvals.cancel_pending(tx, session.key, f"its turn ended: {ending.status}")
     if turn.has_attachments:
         tx.turns.drop_attachments(turn)
     if ending.usage != Usage():
@@ -64,6 +67,27 @@ def finish(tx: Tx, session: SessionRow, turn: TurnRow, ending: Ending) -> None:
     _move(tx, turn, ending.status, ending=ending, ended_at=tx.now, last_offset=tx.log.head(session))
     tx.signal(Topic.TURN_ENDED, session.key)
     tx.tell(TurnEnded(session, turn))
+
+
+def tighten(tx: Tx, session: SessionRow, permission: Permission, by: str) -> None:
+    """Hold the turns that are already admitted to a tighter permission, at once."""
+    for turn in tx.turns.open(session.key):
+        if turn.permission:
+            tx.turns.update(turn, permission=tighter(turn.permission, permission))
+    approvals.tighten(tx, session, permission, by)
+
+
+def user_of(tx: Tx, session: SessionRow) -> UserRow:
+    user = tx.accounts.user(session.user)
+    assert user is not None
+    return user
+
+
+def open_turns_of(tx: Tx, user: str | None) -> Iterator[tuple[SessionRow, TurnRow]]:
+    """One user's or everyone's, each with its session locked."""
+    for session in filter(None, map(tx.sessions.get, tx.turns.busy_sessions(user))):
+        for turn in tx.turns.open(session.key):
+            yield session, turn
 
 
 def close(tx: Tx, session: SessionRow) -> bool:
@@ -95,13 +119,10 @@ def trim(tx: Tx, session: SessionRow, keep: int, latest: TurnRow) -> None:
 
 def recover(tx: Tx) -> None:
     """After a crash: what was running is over and is never redone. What was queued runs."""
-    for key in tx.turns.busy_sessions():
-        session = tx.sessions.get(key)
-        assert session is not None
-        for turn in tx.turns.open(key):
-            if turn.status is TurnStatus.RUNNING:
-                finish(tx, session, turn, ending_of_stop(turn.stop or INTERRUPTED))
-        tx.signal(Topic.WORK, key)
+    for session, turn in open_turns_of(tx, None):
+        if turn.status is TurnStatus.RUNNING:
+            finish(tx, session, turn, ending_of_stop(turn.stop or INTERRUPTED))
+        tx.signal(Topic.WORK, session.key)
 
 
 def _move(tx: Tx, turn: TurnRow, status: TurnStatus, **changes: Any) -> None:

@@ -1,10 +1,12 @@
 """What the sessions of one bridge process share."""
 
 import asyncio
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from catalog.catalog import Catalog
+from compat.sandbox.confinement import Confinement
 from contract.settings import Settings
 from orchestrator.clock import Clock
 from orchestrator.files.changes import Changes
@@ -19,6 +21,9 @@ from orchestrator.store.store import Store
 @dataclass(slots=True)
 class Node:
     settings: Settings
+    # Where people reach the bridge, with no slash at the end.
+    url: str
+    environ: Mapping[str, str]
     data_dir: Path
     # The bridge's own files, which no agent may read unasked.
     private: tuple[Path, ...]
@@ -31,6 +36,7 @@ class Node:
     # Bounds the turns that run at once on each provider that is not local.
     remote_slots: dict[str, asyncio.Semaphore]
     catalog: Catalog
+    confinement: Confinement
     router: Router
     changes: Changes
     # It is shutting down: it admits nothing and starts nothing.

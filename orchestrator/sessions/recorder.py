@@ -5,12 +5,20 @@ from collections.abc import Callable
 
 from compat.provider import Answer, Verdict
 from contract.approvals import Action
-from contract.events import ContentEvent, DeltaEvent, Event, PlanEvent, TextEvent, ToolEvent
+from contract.events import (
+    ContentEvent,
+    DeltaEvent,
+    Event,
+    PlanEvent,
+    TextEvent,
+    ToolEvent,
+    UsageEvent,
+)
 from contract.turns import AgentMode
 from orchestrator.clock import Clock
 from orchestrator.sessions.endings import Activity
 from orchestrator.sessions.journal import Journal
-from orchestrator.store.rows import Origin, SessionRow
+from orchestrator.store.rows import Origin, SessionRow, Stop
 from orchestrator.store.store import Store
 from orchestrator.store.transaction import Tx
 
@@ -28,13 +36,22 @@ class Recorder:
         self._clock = clock
         self._origin = Origin.of(session)
         self._ask: Ask | None = None
+        self._stop: Callable[[Stop], None] | None = None
         self._unheard: set[type[TextEvent]] = set()
         self._activity = Activity()
         self.open_tools: set[str] = set()
         self.log_tail = ""
         self.last_active = clock.monotonic()
 
-    def begin(self, origin: Origin, ask: Ask, activity: Activity) -> None:
+    @property
+    def in_turn(self) -> bool:
+        return self._ask is not None
+
+    def begin(
+        self, origin: Origin, ask: Ask, activity: Activity, stop: Callable[[Stop], None]
+    ) -> None:
+        """`stop` is called if the turn overruns its budget."""
+        self._stop = stop
         self._origin = origin
         self._ask = ask
         self._unheard = set(TextEvent.__args__)
@@ -44,7 +61,7 @@ class Recorder:
         """Whatever comes next is outside any turn."""
         self._journal.flush()
         self._origin = self._origin._replace(turn_key=None, turn_id=None)
-        self._ask = None
+        self._ask = self._stop = None
         self.open_tools.clear()
         self.last_active = self._clock.monotonic()
 
@@ -54,8 +71,11 @@ class Recorder:
         self._journal.text(self._origin, kind, text)
         if self._ask is None:
             self.last_active = self._clock.monotonic()
-        elif kind is DeltaEvent and not self._activity.spoke:
+            return
+        if kind is DeltaEvent and not self._activity.spoke:
             self._activity.spoke = not text.isspace()
+        self._activity.budget.note_text(len(text))
+        self._check_budget()
         if kind in self._unheard:
             # People notice the wait for the first words, and no later one.
             self._unheard.discard(kind)
@@ -75,6 +95,10 @@ class Recorder:
                 self.open_tools.discard(event.tool_call_id)
             else:
                 self.open_tools.add(event.tool_call_id)
+            self._activity.budget.note_tool(event.tool_call_id)
+        elif isinstance(event, UsageEvent) and event.context_used:
+            self._activity.budget.note_context(event.context_used)
+        self._check_budget()
 
     def mode_changed(self, mode: AgentMode) -> None:
         def job(tx: Tx) -> None:
@@ -93,8 +117,16 @@ class Recorder:
             refusal.set_result(Answer(Verdict.WITHDRAWN))
             return refusal
         self._activity.acted = True
+        self._activity.budget.note_request()
+        self._check_budget()
         self._journal.flush()
         return self._ask(action, patience)
 
     def backlog(self) -> asyncio.Future[None] | None:
         return self._journal.backlog()
+
+    def _check_budget(self) -> None:
+        if self._stop and (why := self._activity.budget.overrun()):
+            stop, self._stop = self._stop, None
+            self._journal.flush()
+            stop(why)

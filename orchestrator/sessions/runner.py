@@ -5,7 +5,6 @@ from contextlib import suppress
 
 import structlog
 
-from contract.accounts import Caller
 from contract.sessions import WaitingOn
 from contract.turns import TurnStatus
 from orchestrator.sessions import lifecycle
@@ -75,9 +74,7 @@ class Runner:
         turn = next(iter(tx.turns.open(self._key)), None)
         if not (session and turn) or (self._node.draining and turn.status is TurnStatus.QUEUED):
             return session, None
-        user = tx.accounts.user(session.user)
-        assert user is not None
-        return session, Work(Caller(user.name, user.role), session, turn, *tx.turns.request(turn))
+        return session, Work.of(tx, session, turn)
 
     async def _run(self, work: Work) -> None:
         self.agent = self.agent or Agent(self._node, work.session, self._woken.set)
@@ -117,6 +114,10 @@ class Runners:
             self._none_left.clear()
             self._tasks.create_task(self._run(session_key), name=f"session {session_key}")
         self._runners[session_key].wake()
+
+    def live_agents(self) -> list[Agent]:
+        agents = [runner.agent for runner in self._runners.values()]
+        return [agent for agent in agents if agent and agent.conversation]
 
     def phase(self, session_key: int) -> WaitingOn | None:
         agent = self._agent(session_key)

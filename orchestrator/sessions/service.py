@@ -14,17 +14,14 @@ from msgspec.structs import replace
 
 from contract import sessions as wire
 from contract.accounts import Caller
-from contract.approvals import Step
 from contract.errors import BridgeError, Code
 from contract.sessions import Session, SessionRef
-from contract.turns import Permission, Turn, TurnParams
+from contract.turns import Turn, TurnParams
 from contract.wire import Count
-from orchestrator.approvals import lifecycle as approvals
-from orchestrator.approvals.policy import only_asks, tighter
 from orchestrator.files import artifacts, attachments
 from orchestrator.paging import cursor_at, position_of
 from orchestrator.sessions import lifecycle
-from orchestrator.sessions.admission import Admission, Admitted
+from orchestrator.sessions.admission import Admission, Admitted, check_rights
 from orchestrator.sessions.feed import Cursor
 from orchestrator.sessions.node import Node
 from orchestrator.sessions.runner import Runners
@@ -127,16 +124,22 @@ class Sessions:
         return await self._store.read(lambda tx: self._view(tx, find_session(tx, caller, params)))
 
     async def list(self, caller: Caller, params: wire.ListParams) -> wire.SessionPage:
+        if params.all_users:
+            _check_admin(caller, "allUsers")
+        whose = None if params.all_users else caller.name
         before = position_of(params.cursor, _POSITION) if params.cursor else None
         if params.working_directory and caller.is_owner:
             params = replace(params, working_directory=os.path.realpath(params.working_directory))
 
         def job(tx: Tx) -> wire.SessionPage:
-            rows = tx.sessions.page(caller.name, params, before, params.limit + 1)
+            rows = tx.sessions.page(whose, params, before, params.limit + 1)
             page = rows[: params.limit]
             more = len(rows) > len(page)
             cursor = cursor_at((page[-1].last_turn_at, page[-1].key)) if more else None
-            return wire.SessionPage([self._view(tx, row) for row in page], cursor)
+            views = [self._view(tx, row) for row in page]
+            # A title is the start of a prompt.
+            own = [v if v.user == caller.name else replace(v, title="") for v in views]
+            return wire.SessionPage(own, cursor)
 
         return await self._store.read(job)
 
@@ -183,6 +186,7 @@ class Sessions:
     async def configure(self, caller: Caller, params: wire.ConfigureParams) -> Session:
         def job(tx: Tx) -> Session:
             session = find_session(tx, caller, params)
+            check_rights(tx, caller, params.permission)
             tx.sessions.update(
                 session,
                 model=params.model or session.model,
@@ -190,20 +194,25 @@ class Sessions:
                 agent_mode=params.agent_mode or session.agent_mode,
             )
             if params.permission:
-                _tighten(tx, session, params.permission, caller)
+                lifecycle.tighten(tx, session, params.permission, caller.name)
             return self._view(tx, session)
 
         return await self._store.write(job)
 
     async def cancel(self, caller: Caller, params: wire.CancelParams) -> wire.Cancelled:
+        why = lifecycle.CANCELLED
+        if params.user not in (None, caller.name):
+            _check_admin(caller, "user")
+            why = replace(why, error=f"The turn was cancelled by {caller.name}.")
+
         def job(tx: Tx) -> bool:
-            session = tx.sessions.find(caller.name, params.session_id)
+            session = tx.sessions.find(params.user or caller.name, params.session_id)
             if session is None:
                 return False
             turns = tx.turns.open(session.key)
             named = params.turn_id or (turns[0].turn_id if turns else None)
             stopped = [
-                lifecycle.stop(tx, session, turn, lifecycle.CANCELLED)
+                lifecycle.stop(tx, session, turn, why)
                 for place, turn in enumerate(turns)
                 if turn.turn_id == named or (params.clear_queue and place > 0)
             ]
@@ -279,12 +288,6 @@ class Sessions:
         return session_view(tx, session, self._runners.phase(session.key), self._node.settings)
 
 
-def _tighten(tx: Tx, session: SessionRow, permission: Permission, caller: Caller) -> None:
-    """Hold turns that are already admitted to a tighter permission."""
-    for turn in tx.turns.open(session.key):
-        if turn.permission:
-            tx.turns.update(turn, permission=tighter(turn.permission, permission))
-    if permission == "read-only":
-        for row in tx.approvals.pending_in(session.key):
-            if not only_asks(row.action):
-                approvals.settle(tx, row, Step.DENIED, caller.name, comment="made read-only")
+def _check_admin(caller: Caller, param: str) -> None:
+    if caller.role != "admin":
+        raise BridgeError(Code.FORBIDDEN, f"`{param}` is only for admins")

@@ -8,6 +8,7 @@ from pathlib import Path
 import structlog
 
 from compat.provider import Attachment, Conversation, Outcome, Provider, ProviderError
+from contract.errors import BridgeError
 from contract.providers import Health
 from contract.routing import RoutingParams
 from contract.turns import Failure, TurnStatus
@@ -16,7 +17,9 @@ from orchestrator.clock import Countdown
 from orchestrator.files import attachments
 from orchestrator.files.changes import Watch
 from orchestrator.sessions import lifecycle
+from orchestrator.sessions.admission import check_directory
 from orchestrator.sessions.agent import Agent
+from orchestrator.sessions.endings import Activity
 from orchestrator.sessions.node import Node
 from orchestrator.sessions.slots import Use
 from orchestrator.sessions.work import NotStarted, Report, Work
@@ -46,7 +49,7 @@ class TurnRun:
         self._agent = agent
         self._work = work
         self._woken = woken
-        self._report = Report()
+        self._report = Report(activity=Activity(budget=work.budget))
         self._countdown = Countdown(node.clock, work.turn.timeout, self._time_out)
         self._sending: Conversation | None = None
         self._told_to_stop = False
@@ -108,6 +111,9 @@ class TurnRun:
 
     async def _attempt(self) -> Outcome:
         node, task = self._node, self._task()
+        if why := self._work.budget.overrun():
+            await self._start()
+            raise _CannotRun(why.code, why.error)
         while True:
             self._report.route = route = await node.router.place(task)
             if route.provider is None:
@@ -153,6 +159,10 @@ class TurnRun:
         self._countdown.run()
 
     def _prepare_directory(self) -> None:
+        try:
+            check_directory(self._work.session, self._node.settings.workspaces)
+        except BridgeError as error:
+            raise _CannotRun(Failure.WORKSPACE_NOT_FOUND, error.message) from error
         directory = Path(self._work.session.directory)
         if self._work.session.scratch:
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -198,7 +208,7 @@ class TurnRun:
             watch = node.changes.watch(Path(work.session.directory), report.activity)
             self._watch = self._held.enter_context(watch)
         agent.recorder.begin(
-            Origin.of(work.session, work.turn), self._requests.ask, report.activity
+            Origin.of(work.session, work.turn), self._requests.ask, report.activity, self._stop
         )
         self._sending = conversation
         outcome = await conversation.send(message)
@@ -248,5 +258,7 @@ class TurnRun:
 
     def _time_out(self) -> None:
         limit = self._work.turn.timeout
-        why = Stop(Failure.TIMEOUT, f"The turn ran past its limit of {limit:g} s.")
+        self._stop(Stop(Failure.TIMEOUT, f"The turn ran past its limit of {limit:g} s."))
+
+    def _stop(self, why: Stop) -> None:
         self._node.store.record(lambda tx: self._work.stop(tx, why))

@@ -10,6 +10,7 @@ from contract.events import StatusEvent
 from contract.settings import Settings
 from contract.turns import Failure, TurnParams, TurnStatus
 from orchestrator.sessions import lifecycle
+from orchestrator.sessions.budget import Budget
 from orchestrator.sessions.endings import Activity, conclude
 from orchestrator.sessions.transcript import retell
 from orchestrator.store.rows import Artifacts, Execution, Origin, SessionRow, Stop, TurnRow
@@ -42,6 +43,18 @@ class Work:
     turn: TurnRow
     params: TurnParams
     execution: Execution
+    budget: Budget
+
+    @classmethod
+    def of(cls, tx: Tx, session: SessionRow, turn: TurnRow) -> "Work":
+        user = lifecycle.user_of(tx, session)
+        params, execution = tx.turns.request(turn)
+        budget = Budget(params.max_tokens, params.max_tool_calls)
+        if user.daily_tokens is not None:
+            budget.tokens_left_today = user.daily_tokens - tx.accounts.tokens_used(
+                user.name, tx.now
+            )
+        return cls(Caller(user.name, user.role), session, turn, params, execution, budget)
 
     def start(self, tx: Tx, settings: Settings) -> tuple[SessionRow, TurnRow]:
         session = tx.sessions.get(self.session.key)
@@ -122,6 +135,8 @@ class Work:
         if report.artifacts and (report.artifacts.files or report.artifacts.truncated):
             tx.turns.add_artifacts(turn, report.artifacts)
             ending = replace(ending, has_artifacts=True)
+        if turn.dispatched:
+            tx.accounts.charge(turn.user, tx.now, ending.usage.total_tokens or self.budget.tokens)
         lifecycle.finish(tx, session, turn, ending)
         if settings.retention.events:
             lifecycle.trim(tx, session, settings.retention.events, turn)

@@ -10,7 +10,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from contract.errors import SetupError
 from orchestrator.locks import exclusive
-from orchestrator.store.migrate import migrate
+from orchestrator.store.migrate import migrate, require_current
 
 # One writer and the readers.
 CONNECTIONS = 3
@@ -33,12 +33,17 @@ def database_path(url: str | None, data_dir: Path) -> Path:
 class Database:
     """A migrated SQLite file that no other bridge has open."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, visiting: bool = False) -> None:
+        """A command that is only `visiting` leaves the file to the bridge that may be serving it."""
         with ExitStack() as opened:
             try:
-                # On a file of its own: closing a descriptor of the database drops SQLite's locks.
-                opened.enter_context(exclusive(Path(f"{path.resolve()}.lock"), f"the store {path}"))
-                path.touch(mode=0o600)
+                if visiting:
+                    path.stat()
+                else:
+                    # Not on the database itself: closing a descriptor of it drops SQLite's locks.
+                    lock = Path(f"{path.resolve()}.lock")
+                    opened.enter_context(exclusive(lock, f"the store {path}"))
+                    path.touch(mode=0o600)
                 self.engine = create_engine(
                     URL.create("sqlite", database=str(path)),
                     pool_size=CONNECTIONS,
@@ -49,7 +54,7 @@ class Database:
                 event.listen(self.engine, "connect", _prepare)
                 with self.engine.connect() as connection:
                     self.begin_write(connection, durable=True)
-                    migrate(connection)
+                    (require_current if visiting else migrate)(connection)
                     connection.commit()
             except OSError as error:
                 raise SetupError(f"cannot open the store {path}: {error.strerror}") from error

@@ -31,3 +31,8 @@ def migrate(connection: Connection) -> None:
     settings = config.Config(attributes={"connection": connection})
     settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
     command.upgrade(settings, "head")
+
+
+def require_current(connection: Connection) -> None:
+    if revision_of(connection) != REVISIONS[-1]:
+        raise SetupError("the store is from another release: use the acp-bridge that serves it")

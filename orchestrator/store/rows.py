@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from contract.accounts import Role
+from contract.accounts import Role, default_max_permission
 from contract.policy import ApprovalTimeouts
 from contract.routing import Target
 from contract.turns import AgentMode, Failure, Permission, Source, TurnStatus, Usage
@@ -19,6 +19,12 @@ class UserRow(Struct):
     # None means the default for the role.
     max_permission: Permission | None = None
     daily_tokens: int | None = None
+    # Rises with every change to the user or to their tokens.
+    revision: int = 0
+
+    @property
+    def ceiling(self) -> Permission:
+        return self.max_permission or default_max_permission(self.role)
 
 
 class TokenRow(Struct):
@@ -28,6 +34,13 @@ class TokenRow(Struct):
     created_at: float
     label: str = ""
     expires_at: float | None = None
+
+
+class LinkRow(Struct):
+    digest: str
+    user: str
+    token_id: str | None
+    expires_at: float
 
 
 class SessionRow(Struct, kw_only=True):
@@ -126,6 +139,8 @@ class TurnRow(Struct, kw_only=True):
     first_offset: int
     created_at: float
     timeout: float
+    # Revoking the token that asked for a turn stops it.
+    token_id: str | None = None
     idempotency_key: str | None = None
     fingerprint: str | None = None
     metadata: Json | None = None

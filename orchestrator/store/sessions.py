@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from sqlalchemy import bindparam, exists, select, tuple_
+import msgspec
+from sqlalchemy import Text, bindparam, exists, select, tuple_, type_coerce
 
 from contract.sessions import ListParams
 from orchestrator.store.queries import Mapper, Sql
@@ -43,17 +44,25 @@ class SessionQueries:
         self._sql.change(sessions.delete().where(_c.key == session.key))
 
     def page(
-        self, user: str, filters: ListParams, before: tuple[float, int] | None, limit: int
+        self, user: str | None, filters: ListParams, before: tuple[float, int] | None, limit: int
     ) -> list[SessionRow]:
-        """The user's sessions, last used first."""
-        query = select(sessions).where(_c.user == user)
+        """The sessions of one user or of all, last used first."""
+        query = select(sessions)
         for column, wanted in (
+            (_c.user, user),
             (_c.provider, filters.provider),
             (_c.directory, filters.working_directory),
             (_c.thread_id, filters.thread_id),
         ):
             if wanted is not None:
                 query = query.where(column == wanted)
+        for word in (filters.query or "").split():
+            # As the title is stored: inside a JSON string.
+            packed = msgspec.json.encode(word).decode()[1:-1]
+            found = _c.session_id.icontains(word, autoescape=True)
+            # Searching other people's titles would give them away.
+            in_title = type_coerce(_c.title, Text).icontains(packed, autoescape=True)
+            query = query.where(found | in_title if user else found)
         if filters.status:
             query = query.where(_STATUS[filters.status])
         if before:

@@ -47,9 +47,10 @@ class TurnQueries:
     def newest(self, session_key: int, count: int) -> list[TurnRow]:
         return _rows.all(self._sql, _NEWEST, session=session_key, count=count)
 
-    def busy_sessions(self) -> list[int]:
-        query = select(_c.session_key).where(_c.ended_at.is_(None)).distinct()
-        return list(self._sql.fetch(query).scalars())
+    def busy_sessions(self, user: str | None = None) -> list[int]:
+        # Filtered here, so that the database reads the open turns and not all of the user's.
+        query = select(_c.session_key, _c.user).where(_c.ended_at.is_(None))
+        return sorted({key for key, whose in self._sql.fetch(query) if user in (None, whose)})
 
     def add(
         self, turn: TurnRow, params: TurnParams, execution: Execution, files: list[AttachmentRow]

@@ -28,7 +28,7 @@ async def test_artifacts_are_what_this_turn_made_or_changed(socket, project):
     for name in ("kept.txt", "edited.txt", "moved.txt"):
         (project / name).write_text("old")
     first = doing("""
-        for name in ['edited.txt', 'docs/报告.md', '.env', 'run.log', 'node_modules/x.js', '.git/x']:
+        for name in ['edited.txt', 'docs/报告.md', '.env', 'a.log', 'node_modules/x.js', '.git/x']:
             Path(name).parent.mkdir(exist_ok=True)
             Path(name).write_text('new')
         os.rename('moved.txt', 'there.txt')

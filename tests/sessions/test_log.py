@@ -72,8 +72,8 @@ async def test_a_long_history_replays_to_a_slow_client_with_a_frame_limit(bridge
         for n in range(10_000):
             raw(chunk_line(f'{n} ') + chunk_line('hm', 'agent_thought_chunk'))
             if n == 5000:
-                content = [{'type': 'content', 'content': {'type': 'text', 'text': 'x' * 5 * 2**20}}]
-                update('tool_call', toolCallId='t', title='cat', status='completed', content=content)
+                big = [{'type': 'content', 'content': {'type': 'text', 'text': 'x' * 5 * 2**20}}]
+                update('tool_call', toolCallId='t', title='cat', status='completed', content=big)
     """)
     await socket.turn(flood, wait=False)
     last = (await socket.call("session.wait", sessionId="s"))["offset"]
@@ -104,7 +104,7 @@ async def test_reconnecting_gives_each_event_once_across_restarts(spawn_bridge):
     gate = bridge.work / "gate"
     numbered = script(f"""
         for n in range(5000):
-            raw(chunk_line(f'{{n}} ', 'agent_thought_chunk' if n % 7 == 0 else 'agent_message_chunk'))
+            raw(chunk_line(f'{{n}} ', 'agent_message_chunk' if n % 7 else 'agent_thought_chunk'))
             if n % 100 == 99:
                 wait_for({str(gate)!r} + str(n // 100))
     """)

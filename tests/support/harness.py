@@ -104,6 +104,10 @@ class Bridge:
         response = await self.http().post("/acp/rpc", json=request(method, params))
         return result_of(response.json())
 
+    async def add_user(self, name, role="member", **limits):
+        """Returns the user's token."""
+        return (await self.post("user.create", name=name, role=role, **limits))["token"]
+
     def received(self, method=None):
         """What `scripted` has been sent, by the probe too."""
         lines = self.record.read_bytes().split(b"\n")[:-1] if self.record.exists() else []
@@ -170,11 +174,6 @@ class LocalBridge(Bridge):
             self._task = None
             self._stop.set()
             await task
-
-    async def add_user(self, name, role="member"):
-        """Returns the user's token."""
-        await self.core.accounts.enrol(name, role, {name: f"token-of-{name}"})
-        return f"token-of-{name}"
 
 
 class BridgeProcess(Bridge):

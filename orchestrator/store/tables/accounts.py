@@ -23,6 +23,17 @@ users = Table(
     required("disabled", Boolean),
     Column("max_permission", Text),
     Column("daily_tokens", BigInteger),
+    required("revision", BigInteger),
+)
+
+sign_in_links = Table(
+    "sign_in_links",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    required("user", Text, ForeignKey("users.name")),
+    # The token that asked for the link. The link is good only while that is.
+    Column("token_id", Text),
+    required("expires_at", Double),
 )
 
 # Kept apart from turns, so that deleting a session does not refund its tokens.

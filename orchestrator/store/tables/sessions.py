@@ -53,6 +53,7 @@ sessions = Table(
     required("last_offset", BigInteger),
     Index("sessions_by_id", "user", "session_id", unique=True),
     Index("sessions_by_use", "user", "last_turn_at", "key"),
+    Index("sessions_by_age", "last_turn_at", "key"),
     Index("sessions_by_directory", "directory", "last_turn_at"),
     # Cursors and runners hold keys, so the key of a deleted session must never come back.
     sqlite_autoincrement=True,
@@ -81,6 +82,7 @@ turns = Table(
     required("first_offset", BigInteger),
     required("created_at", Double),
     required("timeout", Double),
+    Column("token_id", Text),
     Column("idempotency_key", Text),
     Column("fingerprint", Text),
     Column("metadata", Packed(Json)),

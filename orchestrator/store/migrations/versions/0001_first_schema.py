@@ -37,6 +37,19 @@ def upgrade() -> None:
     op.create_index("approvals_by_session", "approvals", ["session_key", "status"])
     op.create_index("approvals_by_status", "approvals", ["status", "key"])
     op.create_table(
+        "deliveries",
+        sa.Column("key", Key, nullable=False),
+        sa.Column("endpoint", sa.Text(), nullable=False),
+        sa.Column("message_id", sa.Text(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("deliveries_by_age", "deliveries", ["endpoint", "key"])
+    op.create_index("deliveries_by_time", "deliveries", ["endpoint", "due_at", "key"])
+    op.create_table(
         "users",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("role", sa.Text(), nullable=False),
@@ -44,6 +57,7 @@ def upgrade() -> None:
         sa.Column("disabled", sa.Boolean(), nullable=False),
         sa.Column("max_permission", sa.Text(), nullable=True),
         sa.Column("daily_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
@@ -71,6 +85,47 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("user", "day"),
     )
+    op.create_table(
+        "schedules",
+        sa.Column("key", Key, nullable=False),
+        sa.Column("schedule_id", sa.Text(), nullable=False),
+        sa.Column("user", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("rule", sa.Text(), nullable=False),
+        sa.Column("missed", sa.Text(), nullable=False),
+        sa.Column("overlap", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("deleted_at", sa.Double(), nullable=True),
+        sa.Column("next_run_at", sa.Double(), nullable=True),
+        sa.Column("last_planned_at", sa.Double(), nullable=True),
+        sa.Column("last_number", sa.BigInteger(), nullable=False),
+        sa.Column("job", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["user"],
+            ["users.name"],
+        ),
+        sa.PrimaryKeyConstraint("key"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        "deleted_schedules",
+        "schedules",
+        ["deleted_at"],
+        sqlite_where=sa.text("deleted_at IS NOT NULL"),
+        postgresql_where=sa.text("deleted_at IS NOT NULL"),
+    )
+    op.create_index("schedules_by_id", "schedules", ["schedule_id"], unique=True)
+    op.create_index("schedules_by_name", "schedules", ["user", "name"])
+    op.create_index(
+        "schedules_by_time",
+        "schedules",
+        ["next_run_at"],
+        sqlite_where=sa.text("next_run_at IS NOT NULL"),
+        postgresql_where=sa.text("next_run_at IS NOT NULL"),
+    )
+    op.create_index("schedules_by_user", "schedules", ["user", "deleted_at", "key"])
     op.create_table(
         "sessions",
         sa.Column("key", Key, nullable=False),
@@ -101,9 +156,22 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("key"),
         sqlite_autoincrement=True,
     )
+    op.create_index("sessions_by_age", "sessions", ["last_turn_at", "key"])
     op.create_index("sessions_by_directory", "sessions", ["directory", "last_turn_at"])
     op.create_index("sessions_by_id", "sessions", ["user", "session_id"], unique=True)
     op.create_index("sessions_by_use", "sessions", ["user", "last_turn_at", "key"])
+    op.create_table(
+        "sign_in_links",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("user", sa.Text(), nullable=False),
+        sa.Column("token_id", sa.Text(), nullable=True),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["user"],
+            ["users.name"],
+        ),
+        sa.PrimaryKeyConstraint("digest"),
+    )
     op.create_table(
         "tokens",
         sa.Column("token_id", sa.Text(), nullable=False),
@@ -138,6 +206,68 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("session_key", "offset"),
     )
     op.create_table(
+        "occurrences",
+        sa.Column("key", Key, nullable=False),
+        sa.Column("schedule_key", Key, nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.Column("planned_at", sa.Double(), nullable=False),
+        sa.Column("last_planned_at", sa.Double(), nullable=False),
+        sa.Column("count", sa.BigInteger(), nullable=False),
+        sa.Column("manual", sa.Boolean(), nullable=False),
+        sa.Column("idempotency_key", sa.Text(), nullable=True),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("code", sa.Text(), nullable=True),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("session_id", sa.Text(), nullable=True),
+        sa.Column("turn_key", Key, nullable=True),
+        sa.Column("turn_id", sa.Text(), nullable=True),
+        sa.Column("admitted_at", sa.Double(), nullable=True),
+        sa.Column("ended_at", sa.Double(), nullable=True),
+        sa.Column("blocked_by", Key, nullable=True),
+        sa.Column("job", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["schedule_key"], ["schedules.key"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_index(
+        "blocked_occurrences",
+        "occurrences",
+        ["blocked_by"],
+        sqlite_where=sa.text("blocked_by IS NOT NULL"),
+        postgresql_where=sa.text("blocked_by IS NOT NULL"),
+    )
+    op.create_index(
+        "occurrences_by_idempotency_key",
+        "occurrences",
+        ["schedule_key", "idempotency_key"],
+        unique=True,
+        sqlite_where=sa.text("idempotency_key IS NOT NULL"),
+        postgresql_where=sa.text("idempotency_key IS NOT NULL"),
+    )
+    op.create_index("occurrences_by_number", "occurrences", ["schedule_key", "number"], unique=True)
+    op.create_index(
+        "occurrences_by_time",
+        "occurrences",
+        ["schedule_key", "planned_at"],
+        unique=True,
+        sqlite_where=sa.text("NOT manual"),
+        postgresql_where=sa.text("NOT manual"),
+    )
+    op.create_index(
+        "open_occurrences",
+        "occurrences",
+        ["schedule_key"],
+        sqlite_where=sa.text("ended_at IS NULL"),
+        postgresql_where=sa.text("ended_at IS NULL"),
+    )
+    op.create_index(
+        "open_occurrences_by_turn",
+        "occurrences",
+        ["turn_key"],
+        sqlite_where=sa.text("ended_at IS NULL"),
+        postgresql_where=sa.text("ended_at IS NULL"),
+    )
+    op.create_table(
         "turns",
         sa.Column("key", Key, nullable=False),
         sa.Column("turn_id", sa.Text(), nullable=False),
@@ -150,6 +280,7 @@ def upgrade() -> None:
         sa.Column("first_offset", sa.BigInteger(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("timeout", sa.Double(), nullable=False),
+        sa.Column("token_id", sa.Text(), nullable=True),
         sa.Column("idempotency_key", sa.Text(), nullable=True),
         sa.Column("fingerprint", sa.Text(), nullable=True),
         sa.Column("metadata", sa.Text(), nullable=True),

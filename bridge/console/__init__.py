@@ -1,0 +1,1 @@
+"""The console: static files that make a browser an ordinary client of `/acp`."""

@@ -1,0 +1,1 @@
+"""Confining agents and the commands that are run for them."""
