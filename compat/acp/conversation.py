@@ -198,13 +198,9 @@ class AcpConversation:
                 blocks += prompts.instruction_blocks(self._directory, names)
         if message.attachments:
             images = bool(as_object(self._capabilities.get("promptCapabilities")).get("image"))
-            try:
-                blocks += await asyncio.to_thread(
-                    prompts.attachment_blocks, message.attachments, images=images
-                )
-            except OSError as error:
-                reason = f"An attachment could not be read: {error.strerror}."
-                raise AgentFailure(Failure.INTERNAL, reason) from None
+            blocks += await asyncio.to_thread(
+                prompts.attachment_blocks, message.attachments, images=images
+            )
         return blocks
 
     def _turn_usage(self, reply: Json) -> Usage:

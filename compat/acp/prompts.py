@@ -44,7 +44,7 @@ def instruction_blocks(directory: Path, names: tuple[str, ...]) -> list[Json]:
 
 
 def attachment_blocks(attachments: tuple[Attachment, ...], *, images: bool) -> list[Json]:
-    """Blocks that show the model each attachment. Reads the images from disk.
+    """Blocks that show the model each attachment.
 
     Paths go as text, because some agents drop a resource link and others fail on one that
     points outside the working directory.

@@ -112,10 +112,9 @@ async def test_attachments_reach_the_model(converse, record, tmp_path, images):
     conversation = await converse(
         own=scripted(f"HANDLERS['initialize'] = lambda _: {reply}", record)
     )
-    (tmp_path / "a.png").write_bytes(b"png")
     files = (
-        Attachment("a.png", "image/png", tmp_path / "a.png"),
-        Attachment("b.pdf", "application/pdf", tmp_path / "b.pdf"),
+        Attachment("a.png", "image/png", tmp_path / "a.png", b"png"),
+        Attachment("b.pdf", "application/pdf", tmp_path / "b.pdf", b"pdf"),
     )
     await conversation.send(message("see", attachments=files))
     blocks = sent(record, "session/prompt")[0]["prompt"]
