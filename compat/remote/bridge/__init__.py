@@ -1,0 +1,1 @@
+"""The `session.*` methods of another bridge, over WebSocket or HTTP."""
