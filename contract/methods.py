@@ -48,6 +48,9 @@ SESSION_LIST = Method(
 SESSION_LOGS = Method(
     "session.logs", SessionRef, sessions.AgentLogs, "The end of the agent's stderr."
 )
+SESSION_DIFF = Method(
+    "session.diff", SessionRef, sessions.Diff, "All that the session has changed, for `git apply`."
+)
 SESSION_EVENTS = Method(
     "session.events", sessions.EventsParams, EventPage[Event], "A page of the session's log."
 )
@@ -68,7 +71,7 @@ SESSION_CLOSE = Method(
     "session.close", SessionRef, sessions.Closed, "Stop the agent and keep the history."
 )
 SESSION_DELETE = Method(
-    "session.delete", SessionRef, sessions.Deleted, "Erase the session and free its id."
+    "session.delete", sessions.DeleteParams, sessions.Deleted, "Erase the session and free its id."
 )
 
 APPROVAL_LIST = Method(
@@ -84,7 +87,61 @@ APPROVAL_WAIT = Method(
     Approval,
     "An approval, once settled or as it stands at the timeout.",
 )
-APPROVAL_DECIDE = Method("approval.decide", approvals.DecideParams, Approval, "Allow or deny.")
+APPROVAL_DECIDE = Method(
+    "approval.decide",
+    approvals.DecideParams,
+    Approval,
+    "Allow or deny. With `approvalIds`, the result is `{results}`, an outcome for each.",
+)
+APPROVAL_TRANSFER = Method(
+    "approval.transfer",
+    approvals.TransferParams,
+    Approval,
+    "Hand a pending P2 to someone else. With `approvalIds`, the result is `{results}`.",
+)
+# The same two methods, with the result that `approvalIds` gives.
+APPROVAL_DECIDE_MANY = Method(
+    APPROVAL_DECIDE.name, approvals.DecideParams, approvals.Outcomes, APPROVAL_DECIDE.summary
+)
+APPROVAL_TRANSFER_MANY = Method(
+    APPROVAL_TRANSFER.name, approvals.TransferParams, approvals.Outcomes, APPROVAL_TRANSFER.summary
+)
+APPROVAL_CANCEL = Method(
+    "approval.cancel", approvals.ApprovalCancelParams, Approval, "Withdraw a pending approval."
+)
+APPROVAL_STAGE = Method(
+    "approval.stage", approvals.StageParams, Approval, "Open a gate for a script's own step."
+)
+APPROVAL_CONSUME = Method(
+    "approval.consume", approvals.ApprovalRef, Approval, "Use an allowed gate. It works once."
+)
+APPROVAL_DELEGATE = Method(
+    "approval.delegate",
+    approvals.DelegateParams,
+    approvals.Delegation,
+    "Let someone else decide the caller's P2 approvals too.",
+)
+APPROVAL_REVOKE = Method(
+    "approval.revoke", approvals.RevokeParams, approvals.DelegationRevoked, "End a delegation."
+)
+APPROVAL_DELEGATIONS = Method(
+    "approval.delegations",
+    NoParams,
+    approvals.Delegations,
+    "The standing delegations from and to the caller.",
+)
+APPROVAL_EXPLAIN = Method(
+    "approval.explain",
+    approvals.ExplainParams,
+    approvals.Explanation,
+    "What policy would do with a request. Nothing is run or recorded.",
+)
+APPROVAL_EXPORT = Method(
+    "approval.export",
+    approvals.ExportParams,
+    approvals.HistoryPage,
+    "The histories of a page of approvals, as flat records.",
+)
 APPROVAL_SUBSCRIBE = Method(
     "approval.subscribe", NoParams, Subscribed, "Stream the caller's inbox as `approval.update`."
 )

@@ -14,6 +14,15 @@ def routes(core: Orchestrator) -> list[Route]:
         direct(m.APPROVAL_GET, approvals.get),
         direct(m.APPROVAL_WAIT, approvals.wait),
         direct(m.APPROVAL_DECIDE, approvals.decide),
+        direct(m.APPROVAL_TRANSFER, approvals.transfer),
+        direct(m.APPROVAL_CANCEL, approvals.cancel),
+        direct(m.APPROVAL_STAGE, approvals.stage),
+        direct(m.APPROVAL_CONSUME, approvals.consume),
+        direct(m.APPROVAL_DELEGATE, approvals.delegate),
+        direct(m.APPROVAL_REVOKE, approvals.revoke),
+        direct(m.APPROVAL_DELEGATIONS, approvals.delegations),
+        direct(m.APPROVAL_EXPLAIN, approvals.explain),
+        direct(m.APPROVAL_EXPORT, approvals.export),
         Route(m.APPROVAL_SUBSCRIBE, _subscribe),
     ]
 

@@ -6,13 +6,14 @@ one for rules that allow, and a wide one for rules that hold back.
 
 import re
 from functools import cached_property
-from itertools import islice
 
 from orchestrator.approvals.wildcards import matches
 
 # A command with more than this counts as unreadable, which bounds the work on the store's thread.
 MAX_TOKENS = 20_000
 MAX_NESTED_SHELLS = 3
+# No longer command is allowed by a rule, and no program has a longer name.
+MAX_PLAIN_CHARS = 32_768
 
 _DOUBLE_QUOTED = r'[^"\\]*(?:\\.[^"\\]*)*'
 _TOKEN = re.compile(
@@ -94,10 +95,10 @@ class ShellCommand:
 def _plain_words(text: str) -> list[str] | None:
     text = text.strip(" \t\n")
     # Even in quotes, since the program may hand its argument to a shell.
-    if _NOT_PLAIN.search(text):
+    if len(text) > MAX_PLAIN_CHARS or _NOT_PLAIN.search(text):
         return None
-    tokens = list(islice(_TOKEN.finditer(text), MAX_TOKENS + 1))
-    if len(tokens) > MAX_TOKENS or any(token.lastgroup != "word" for token in tokens):
+    tokens = list(_TOKEN.finditer(text))
+    if any(token.lastgroup != "word" for token in tokens):
         return None
     return [_unquoted(token[0]) for token in tokens]
 
@@ -127,7 +128,7 @@ def _hides_a_program(text: str, shells_left: int) -> bool:
     program = previous = ""
     for count, token in enumerate(_TOKEN.finditer(text)):
         kind, word = token.lastgroup, token[0]
-        if count == MAX_TOKENS:
+        if count == MAX_TOKENS or (expects_program and len(word) > MAX_PLAIN_CHARS):
             return True
         # A here-document is free text, in which a quote need not be closed.
         if kind in ("heredoc", "unclosed"):

@@ -1,11 +1,12 @@
-"""Who answers an agent's request. Pure rules."""
+"""What a request gets, given the rule that holds for it and the turn's permission. Pure rules."""
 
 from dataclasses import dataclass
 
-from contract.approvals import Action, ApprovalKind, Level, Step
-from contract.policy import ApprovalTimeouts, OnTimeout
-from contract.turns import PERMISSIONS_TIGHTEST_FIRST, Permission
-from orchestrator.approvals.reach import Reach
+from contract.approvals import ApprovalKind, Level, Step
+from contract.permissions import Permission
+from contract.policy import ApprovalSettings, ApprovalTimeouts, OnTimeout
+from orchestrator.approvals.rules import Match, Request, only_asks
+from orchestrator.store.rows import Execution
 
 # An answer needs time to reach an agent that is about to give up.
 PATIENCE_MARGIN = 3.0
@@ -17,22 +18,45 @@ class Ruling:
     # ALLOWED or DENIED if no person is needed.
     step: Step | None
     reason: str
+    rule: str | None = None
 
 
-def tighter(one: Permission, other: Permission) -> Permission:
-    return min(one, other, key=PERMISSIONS_TIGHTEST_FIRST.index)
+def judge(request: Request, match: Match | None, permission: Permission) -> Ruling:
+    """A rule sets the level, and then the permission says who answers a P2."""
+    if match is None:
+        return _without_rule(request, permission)
+    action = match.rule.action
+    reason = f"the rule {match.name} " + {"allow": "allows it", "deny": "denies it"}.get(
+        action, f"makes it {action}"
+    )
+    if not match.certain:
+        reason += ", because the request cannot be read well enough to rule that out"
+    level: Level = "P3" if action == "P3" else "P2"
+    if action == "deny":
+        return Ruling(level, Step.DENIED, reason, match.name)
+    if action == "allow" and (permission != "read-only" or _only_looks(request)):
+        return Ruling("P1", Step.ALLOWED, reason, match.name)
+    if permission == "read-only" and request.acts:
+        reason += ", but the turn's permission is read-only"
+        return Ruling(level, Step.DENIED, reason, match.name)
+    if permission == "full" and action == "P2" and request.action.kind in ("tool", "plan"):
+        reason += ", and the turn's permission is full"
+        return Ruling(level, Step.ALLOWED, reason, match.name)
+    return Ruling(level, None, reason, match.name)
 
 
-def only_asks(action: Action) -> bool:
-    """Whether an answer gives the agent information, and no leave to act."""
-    acts = action.command or action.diff or action.tool_kind not in (None, "other", "think")
-    return action.kind == "question" and not acts
+def judge_gate(request: Request, match: Match | None, level: Level) -> Ruling:
+    """A rule can raise the level that a script asks for, and never lower it."""
+    if match is None or (match.rule.action == "P2" and level == "P3"):
+        return Ruling(level, None, "a script staged it at this level")
+    return judge(request, match, "ask")
 
 
-def judge(action: Action, reach: Reach, permission: Permission) -> Ruling:
+def _without_rule(request: Request, permission: Permission) -> Ruling:
+    action = request.action
     if only_asks(action):
         return Ruling("P2", None, "only a person can answer a question")
-    if _only_looks(action, reach):
+    if _only_looks(request):
         return Ruling("P1", Step.ALLOWED, "it only looks inside the working directory")
     if permission == "read-only":
         return Ruling("P2", Step.DENIED, "the turn's permission is read-only")
@@ -40,12 +64,13 @@ def judge(action: Action, reach: Reach, permission: Permission) -> Ruling:
         return Ruling("P2", None, "only a person can choose between the options")
     if permission == "full":
         return Ruling("P2", Step.ALLOWED, "the turn's permission is full")
-    if permission == "edit" and _only_edits(action, reach):
+    if permission == "edit" and _only_edits(request):
         return Ruling("P2", Step.ALLOWED, "the turn's permission allows edits in its directory")
     return Ruling("P2", None, "it does more than look inside the working directory")
 
 
-def _only_looks(action: Action, reach: Reach) -> bool:
+def _only_looks(request: Request) -> bool:
+    action, reach = request.action, request.reach
     if action.kind != "tool" or action.command or action.diff:
         return False
     if action.tool_kind == "think":
@@ -53,17 +78,39 @@ def _only_looks(action: Action, reach: Reach) -> bool:
     return action.tool_kind in ("read", "search") and reach.inside
 
 
-def _only_edits(action: Action, reach: Reach) -> bool:
+def _only_edits(request: Request) -> bool:
+    action, reach = request.action, request.reach
     is_edit = action.kind == "tool" and action.tool_kind == "edit" and not action.command
     return is_edit and reach.inside and not reach.protected
 
 
 def time_limit(
-    kind: ApprovalKind, settings: ApprovalTimeouts, patience: float | None
+    kind: ApprovalKind,
+    settings: ApprovalSettings,
+    patience: float | None = None,
+    match: Match | None = None,
+    execution: Execution | None = None,
 ) -> tuple[float, OnTimeout]:
-    """How long a person has to decide, and what happens if nobody does."""
-    own = {"plan": settings.plan, "question": settings.question}.get(kind)
-    timeout = own.timeout if own and own.timeout is not None else settings.timeout
+    """How long people have to decide, and what happens if nobody does.
+
+    The agent's `patience` and whatever started the turn can only shorten the wait.
+    """
+    timeout, on_timeout = _for_kind(kind, settings)
+    if match and match.rule.timeout is not None:
+        timeout = match.rule.timeout
+    elif kind == "external" and settings.gate_timeout is not None:
+        timeout = settings.gate_timeout
+    if execution and execution.approval_timeouts:
+        most, on_timeout = _for_kind(kind, execution.approval_timeouts)
+        timeout = min(timeout, most)
+    if execution and execution.approval_patience is not None:
+        timeout = min(timeout, execution.approval_patience)
     if patience is not None:
         timeout = min(timeout, max(patience - PATIENCE_MARGIN, 0))
-    return timeout, (own and own.on_timeout) or settings.on_timeout
+    return timeout, on_timeout
+
+
+def _for_kind(kind: ApprovalKind, timeouts: ApprovalTimeouts) -> tuple[float, OnTimeout]:
+    own = {"plan": timeouts.plan, "question": timeouts.question}.get(kind)
+    timeout = own.timeout if own and own.timeout is not None else timeouts.timeout
+    return timeout, (own and own.on_timeout) or timeouts.on_timeout

@@ -100,6 +100,6 @@ def _at_home(path: str) -> str:
 
 def _fits(pattern: str, path: str, *, anchored: bool) -> bool:
     """A pattern that fits a directory fits all that is below it."""
-    pattern = pattern.removeprefix("./").strip("/")
+    pattern = f"{pattern}/".removeprefix("./").strip("/")
     start = r"(?<=\A/)" if anchored else "(?<=/)"
     return matches(pattern, f"{path}/", start=start, end="(?=/)", separator="/")

@@ -2,16 +2,20 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import structlog
 
 from compat.provider import Answer, Verdict
+from contract.accounts import BRIDGE
 from contract.approvals import Action, ApprovalContext, ApprovalStatus, Step
 from contract.wire import new_id
 from orchestrator.approvals import lifecycle
-from orchestrator.approvals.policy import Ruling, judge, time_limit
+from orchestrator.approvals.branch import branch_of
+from orchestrator.approvals.policy import judge, time_limit
 from orchestrator.approvals.reach import reach_of
+from orchestrator.approvals.rules import Request, find_rule
 from orchestrator.sessions.node import Node
 from orchestrator.sessions.work import Work
 from orchestrator.signals import Topic
@@ -53,8 +57,7 @@ class TurnRequests:
         self._private = node.private
         self._session, self._turn = work.session, work.turn
         self._prompt = work.params.task_prompt[:CONTEXT_CHARS]
-        self._client_patience = work.execution.approval_patience
-        self._timeouts = work.execution.approval_timeouts
+        self._execution = work.execution
         self._local = local
         self._waiting = waiting
         self._stopping = stopping
@@ -90,22 +93,25 @@ class TurnRequests:
         if session is None or turn is None or turn.stop or turn.status.is_final:
             return None
         # Where a path on another machine leads cannot be known.
-        paths = action.paths if self._local else []
-        reach = reach_of(paths, Path(session.directory), self._private)
-        ruling = judge(action, reach, turn.permission or "ask")
+        directory = Path(session.directory)
+        reach = reach_of(action.paths if self._local else [], directory, self._private)
+        request = Request(action, session.user, turn.provider, session.directory, reach)
+        match = find_rule(request, self._settings)
+        ruling = judge(request, match, turn.permission or "ask")
         most = self._settings.limits.pending_approvals
         if ruling.step is None and len(tx.approvals.pending_ids_in(session.key)) >= most:
-            ruling = Ruling(ruling.level, Step.DENIED, f"{most} approvals are already pending")
+            ruling = replace(
+                ruling, step=Step.DENIED, reason=f"{most} approvals are already pending"
+            )
         timeout, on_timeout = time_limit(
-            action.kind, self._timeouts or self._settings.approvals, patience
+            action.kind, self._settings.approvals, patience, match, self._execution
         )
-        timeout = min(timeout, self._client_patience or timeout)
         row = ApprovalRow(
             approval_id=approval_id,
             level=ruling.level,
             reason=ruling.reason,
+            rule=ruling.rule,
             requester=session.user,
-            assignee=session.user,
             session_key=session.key,
             session_id=session.session_id,
             turn_key=turn.key,
@@ -118,6 +124,7 @@ class TurnRequests:
                 prompt=self._prompt,
                 last_message=tx.log.answer(session, turn, CONTEXT_CHARS, from_end=True)[0],
                 working_directory=session.directory,
+                branch=branch_of(directory) if self._local and ruling.step is None else "",
                 provider=turn.provider or "",
             ),
         )
@@ -145,6 +152,9 @@ class TurnRequests:
                 )
                 if row is None or turn is None or turn.stop:
                     return None
+                # The turn goes on, so to the agent this is a refusal like any other.
+                if row.status is ApprovalStatus.CANCELLED and row.settled_by != BRIDGE:
+                    return Answer(Verdict.DENY)
                 if row.status is not ApprovalStatus.PENDING:
                     return Answer(_VERDICTS[row.status], row.answer)
                 self._count_pending(+1)

@@ -1,154 +1,153 @@
-"""The `approval.*` methods, and the task that expires what nobody answers."""
+"""The `approval.*` methods. Each reads who may do what inside the transaction that does it."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
+from functools import partial
 from typing import Any, NoReturn
 
+from contract import approvals as wire
 from contract.accounts import Caller
-from contract.approvals import (
-    APPROVAL_TRANSITIONS,
-    Approval,
-    ApprovalListParams,
-    ApprovalPage,
-    ApprovalRef,
-    ApprovalStatus,
-    ApprovalWaitParams,
-    DecideParams,
-    Step,
-)
+from contract.approvals import Approval, ApprovalRef, ApprovalStatus, Outcome, Outcomes, Refusal
 from contract.errors import BridgeError, Code
-from contract.wire import Count
-from orchestrator.approvals import lifecycle
-from orchestrator.facts import Fact
+from contract.wire import Count, Params, new_id
+from orchestrator.approvals import decisions, delegations, gates, lifecycle, upkeep
+from orchestrator.approvals.explain import explain
+from orchestrator.approvals.inbox import Inbox
+from orchestrator.approvals.team import Team
+from orchestrator.approvals.views import records, view, views_for
+from orchestrator.facts import Fact, UserChanged
 from orchestrator.paging import cursor_at, position_of
 from orchestrator.sessions.node import Node
 from orchestrator.signals import Topic
-from orchestrator.store.approvals import ApprovalRow
+from orchestrator.store.approvals import ApprovalRow, Window
 from orchestrator.store.transaction import Tx
 
-INBOX_SIZE = 1000
-# Timers stand still while the machine sleeps, and deadlines do not.
-LONGEST_NAP = 30.0
+Change = Callable[[Tx, ApprovalRow], None]
 _KEY: Any = Count
 
 
 class Approvals:
     def __init__(self, node: Node) -> None:
+        self._node = node
         self._store = node.store
-        self._signals = node.signals
-        self._clock = node.clock
 
     def react(self, tx: Tx, fact: Fact) -> None:
-        pass
+        if isinstance(fact, UserChanged):
+            lifecycle.follow_user(tx, fact.user)
 
-    async def list(self, caller: Caller, params: ApprovalListParams) -> ApprovalPage:
-        after = position_of(params.cursor, _KEY) if params.cursor else 0
-        status = None if params.status == "all" else params.status
+    async def expire_forever(self) -> NoReturn:
+        await upkeep.keep_up(self._node)
 
-        def job(tx: Tx) -> ApprovalPage:
-            rows = tx.approvals.page(
-                caller.name, status, params.session_id, after, params.limit + 1
-            )
-            page = rows[: params.limit]
-            cursor = cursor_at(page[-1].key) if len(rows) > len(page) else None
-            return ApprovalPage(lifecycle.views(tx, page), cursor)
+    def inbox(self, caller: Caller) -> AsyncGenerator[Approval]:
+        return Inbox(self._store, caller.name).follow(self._node.signals)
+
+    async def list(self, caller: Caller, params: wire.ApprovalListParams) -> wire.ApprovalPage:
+        return await self._store.read(lambda tx: _page(tx, caller.name, params, all_users=False))
+
+    async def export(self, caller: Caller, params: wire.ExportParams) -> wire.HistoryPage:
+        def job(tx: Tx) -> wire.HistoryPage:
+            if params.all_users and not Team(tx).is_admin(caller.name):
+                raise BridgeError(Code.FORBIDDEN, "`allUsers` is only for admins")
+            page = _page(tx, caller.name, params, all_users=params.all_users)
+            flat = [record for approval in page.approvals for record in records(approval)]
+            return wire.HistoryPage(flat, page.cursor)
 
         return await self._store.read(job)
 
     async def get(self, caller: Caller, params: ApprovalRef) -> Approval:
-        return await self._store.read(lambda tx: lifecycle.view(tx, _find(tx, caller, params)))
+        return await self._store.read(
+            lambda tx: view(tx, decisions.find(tx, caller.name, params.approval_id))
+        )
 
-    async def wait(self, caller: Caller, params: ApprovalWaitParams) -> Approval:
+    async def wait(self, caller: Caller, params: wire.ApprovalWaitParams) -> Approval:
         """The caller's timeout only ends the wait. It never settles the approval."""
-        row = await self._store.read(lambda tx: _find(tx, caller, params))
-        return await self._signals.until(
+        row = await self._store.read(lambda tx: decisions.find(tx, caller.name, params.approval_id))
+        return await self._node.signals.until(
             (Topic.APPROVAL, row.key),
             lambda: self.get(caller, params),
             lambda approval: approval.status is not ApprovalStatus.PENDING,
             params.timeout_seconds,
         )
 
-    async def decide(self, caller: Caller, params: DecideParams) -> Approval:
-        step = Step.ALLOWED if params.decision == "allow" else Step.DENIED
+    async def explain(self, caller: Caller, params: wire.ExplainParams) -> wire.Explanation:
+        return await self._store.read(lambda tx: explain(tx, caller.name, params, self._node))
 
-        def job(tx: Tx) -> Approval:
-            row = lifecycle.locked(tx, _find(tx, caller, params))
-            assert row is not None
-            lifecycle.expire_if_due(tx, row)
-            if row.status is ApprovalStatus.PENDING:
-                if step is Step.ALLOWED:
-                    tx.approvals.update(row, answer=_answer_to(row, params.answer))
-                lifecycle.settle(tx, row, step, caller.name, comment=params.comment)
-            return lifecycle.view(tx, row)
+    async def stage(self, caller: Caller, params: wire.StageParams) -> Approval:
+        approval_id, settings = new_id("apr"), self._node.settings
+        return await self._store.write(
+            lambda tx: view(tx, gates.stage(tx, approval_id, caller.name, params, settings))
+        )
 
-        # Refused out here, so that an expiry which the job came upon is still committed.
-        approval = await self._store.write(job)
-        if approval.status is not APPROVAL_TRANSITIONS[ApprovalStatus.PENDING, step]:
-            _conflict(approval, f"is already {approval.status}")
-        if step is Step.ALLOWED and params.answer not in (None, approval.answer):
-            _conflict(approval, "already has another answer")
-        return approval
+    async def decide(self, caller: Caller, params: wire.DecideParams) -> Approval | Outcomes:
+        if params.decision is None:
+            raise BridgeError(Code.INVALID_PARAMS, "`decision` is required", param="decision")
+        change = partial(decisions.decide, name=caller.name, params=params)
+        return await self._change_each(caller, params, change)
 
-    async def inbox(self, caller: Caller) -> AsyncGenerator[Approval]:
-        """What is pending now, then each approval as it arrives, changes or is settled."""
-        shown: dict[str, Approval] = {}
+    async def transfer(self, caller: Caller, params: wire.TransferParams) -> Approval | Outcomes:
+        change = partial(decisions.transfer, name=caller.name, params=params)
+        return await self._change_each(caller, params, change)
 
-        def job(tx: Tx) -> list[Approval]:
-            rows = tx.approvals.page(caller.name, ApprovalStatus.PENDING, None, 0, INBOX_SIZE)
-            gone = shown.keys() - {row.approval_id for row in rows}
-            return lifecycle.views(tx, [*filter(None, map(tx.approvals.find, gone)), *rows])
+    async def cancel(self, caller: Caller, params: wire.ApprovalCancelParams) -> Approval:
+        change = partial(decisions.cancel, name=caller.name, comment=params.comment)
+        return await self._change(caller, params.approval_id, change, as_admin=True)
 
-        with self._signals.watch(Topic.APPROVAL) as changed:
-            while True:
-                changed.clear()
-                approvals = await self._store.read(job)
-                for approval in approvals:
-                    if shown.get(approval.approval_id) != approval:
-                        yield approval
-                shown = {a.approval_id: a for a in approvals if a.status is ApprovalStatus.PENDING}
-                await changed.wait()
+    async def consume(self, caller: Caller, params: ApprovalRef) -> Approval:
+        change = partial(decisions.consume, name=caller.name)
+        return await self._change(caller, params.approval_id, change)
 
-    async def expire_forever(self) -> NoReturn:
-        with self._signals.watch(Topic.APPROVAL) as changed:
-            while True:
-                changed.clear()
-                await self._expire_until(changed)
+    async def delegate(self, caller: Caller, params: wire.DelegateParams) -> wire.Delegation:
+        return await self._store.write(lambda tx: delegations.delegate(tx, caller.name, params))
 
-    async def _expire_until(self, changed: asyncio.Event) -> None:
-        deadline = await self._store.read(lambda tx: tx.approvals.next_deadline())
-        if deadline is None:
-            await changed.wait()
-        elif deadline <= self._clock.now():
-            await self._store.record(_expire_overdue, durable=True)
-        else:
-            await self._clock.wait(changed, min(deadline - self._clock.now(), LONGEST_NAP))
+    async def revoke(self, caller: Caller, params: wire.RevokeParams) -> wire.DelegationRevoked:
+        return wire.DelegationRevoked(
+            await self._store.write(lambda tx: delegations.revoke(tx, caller.name, params.to_user))
+        )
 
+    async def delegations(self, caller: Caller, params: Params) -> wire.Delegations:
+        return wire.Delegations(
+            await self._store.read(lambda tx: delegations.standing(tx, caller.name))
+        )
 
-def _expire_overdue(tx: Tx) -> None:
-    for key in tx.approvals.overdue(tx.now):
-        if row := lifecycle.locked(tx, tx.approvals.get(key)):
-            lifecycle.expire_if_due(tx, row)
+    async def _change(
+        self, caller: Caller, approval_id: str, change: Change, *, as_admin: bool = False
+    ) -> Approval:
+        result = await self._store.write(
+            lambda tx: decisions.attempt(tx, caller.name, approval_id, change, as_admin=as_admin)
+        )
+        if isinstance(result, BridgeError):
+            raise result
+        return result
 
+    async def _change_each(
+        self, caller: Caller, params: wire.DecideParams | wire.TransferParams, change: Change
+    ) -> Approval | Outcomes:
+        async def outcome(approval_id: str) -> Outcome:
+            try:
+                approval = await self._change(caller, approval_id, change)
+            except BridgeError as error:
+                refusal = Refusal(error.code, error.message)
+                return Outcome(approval_id=approval_id, ok=False, error=refusal)
+            return Outcome(approval_id=approval_id, ok=True, approval=approval)
 
-def _find(tx: Tx, caller: Caller, params: ApprovalRef) -> ApprovalRow:
-    row = tx.approvals.find(params.approval_id)
-    if row is None or caller.name not in (row.requester, row.assignee):
-        raise BridgeError(Code.NOT_FOUND, f"no approval {params.approval_id!r}")
-    return row
-
-
-def _answer_to(row: ApprovalRow, answer: str | None) -> str | None:
-    choices = [choice.id for choice in row.action.choices]
-    if row.action.kind != "question":
-        if answer is not None:
-            raise BridgeError(Code.INVALID_PARAMS, "`answer` is only for a question")
-    elif choices and answer not in choices:
-        raise BridgeError(Code.INVALID_PARAMS, f"`answer` must be one of: {', '.join(choices)}")
-    elif answer is None:
-        raise BridgeError(Code.INVALID_PARAMS, "a question needs an `answer`")
-    return answer
+        if params.approval_ids and not params.approval_id:
+            return Outcomes(await asyncio.gather(*map(outcome, params.approval_ids)))
+        if params.approval_id and not params.approval_ids:
+            return await self._change(caller, params.approval_id, change)
+        message = "give either `approvalId` or `approvalIds`"
+        raise BridgeError(Code.INVALID_PARAMS, message, param="approvalId")
 
 
-def _conflict(approval: Approval, problem: str) -> NoReturn:
-    message = f"approval {approval.approval_id} {problem}"
-    raise BridgeError(Code.CONFLICT, message, status=approval.status)
+def _page(
+    tx: Tx, name: str, params: wire.ApprovalListParams, *, all_users: bool
+) -> wire.ApprovalPage:
+    window = Window(
+        statuses=[status for status in ApprovalStatus if params.status in (status, "all")],
+        after=position_of(params.cursor, _KEY) if params.cursor else 0,
+        limit=params.limit + 1,
+        session_id=params.session_id,
+    )
+    keys = tx.approvals.keys_for_anyone(window) if all_users else Team(tx).keys_for(name, window)
+    rows = tx.approvals.several(keys[: params.limit])
+    cursor = cursor_at(keys[-2]) if len(keys) > params.limit else None
+    return wire.ApprovalPage(views_for(tx, name, rows), cursor)

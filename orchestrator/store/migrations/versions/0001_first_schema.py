@@ -17,8 +17,14 @@ def upgrade() -> None:
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("level", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("rule", sa.Text(), nullable=True),
         sa.Column("requester", sa.Text(), nullable=False),
         sa.Column("assignee", sa.Text(), nullable=True),
+        sa.Column("waited", sa.Boolean(), nullable=False),
+        sa.Column("voter", sa.Text(), nullable=True),
+        sa.Column("settled_by", sa.Text(), nullable=True),
+        sa.Column("settled_at", sa.Double(), nullable=True),
+        sa.Column("consumed", sa.Boolean(), nullable=False),
         sa.Column("session_key", Key, nullable=True),
         sa.Column("session_id", sa.Text(), nullable=True),
         sa.Column("turn_key", Key, nullable=True),
@@ -32,10 +38,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("key"),
         sqlite_autoincrement=True,
     )
+    op.create_index("approvals_by_age", "approvals", ["settled_at"])
+    op.create_index("approvals_by_assignee", "approvals", ["assignee", "waited", "status", "key"])
+    op.create_index("approvals_by_deadline", "approvals", ["status", "expires_at"])
     op.create_index("approvals_by_id", "approvals", ["approval_id"], unique=True)
-    op.create_index("approvals_by_requester", "approvals", ["requester", "key"])
+    op.create_index("approvals_by_requester", "approvals", ["requester", "status", "key"])
     op.create_index("approvals_by_session", "approvals", ["session_key", "status"])
-    op.create_index("approvals_by_status", "approvals", ["status", "key"])
     op.create_table(
         "deliveries",
         sa.Column("key", Key, nullable=False),
@@ -64,14 +72,13 @@ def upgrade() -> None:
         "approval_history",
         sa.Column("key", Key, nullable=False),
         sa.Column("approval_key", Key, nullable=False),
+        sa.Column("actor", sa.Text(), nullable=True),
         sa.Column("entry", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["approval_key"],
-            ["approvals.key"],
-        ),
+        sa.ForeignKeyConstraint(["approval_key"], ["approvals.key"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("key"),
         sqlite_autoincrement=True,
     )
+    op.create_index("history_by_actor", "approval_history", ["actor", "approval_key"])
     op.create_index("history_by_approval", "approval_history", ["approval_key", "key"])
     op.create_table(
         "daily_usage",
@@ -84,6 +91,22 @@ def upgrade() -> None:
             ["users.name"],
         ),
         sa.PrimaryKeyConstraint("user", "day"),
+    )
+    op.create_table(
+        "delegations",
+        sa.Column("from_user", sa.Text(), nullable=False),
+        sa.Column("to_user", sa.Text(), nullable=False),
+        sa.Column("since", sa.Double(), nullable=False),
+        sa.Column("until", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["from_user"],
+            ["users.name"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["to_user"],
+            ["users.name"],
+        ),
+        sa.PrimaryKeyConstraint("from_user", "to_user"),
     )
     op.create_table(
         "schedules",
@@ -149,6 +172,9 @@ def upgrade() -> None:
         sa.Column("usage", sa.Text(), nullable=False),
         sa.Column("trimmed_offset", sa.BigInteger(), nullable=False),
         sa.Column("last_offset", sa.BigInteger(), nullable=False),
+        sa.Column("checkout", sa.Text(), nullable=True),
+        sa.Column("source", sa.Text(), nullable=True),
+        sa.Column("base_commit", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(
             ["user"],
             ["users.name"],
@@ -159,6 +185,7 @@ def upgrade() -> None:
     op.create_index("sessions_by_age", "sessions", ["last_turn_at", "key"])
     op.create_index("sessions_by_directory", "sessions", ["directory", "last_turn_at"])
     op.create_index("sessions_by_id", "sessions", ["user", "session_id"], unique=True)
+    op.create_index("sessions_by_source", "sessions", ["source"])
     op.create_index("sessions_by_use", "sessions", ["user", "last_turn_at", "key"])
     op.create_table(
         "sign_in_links",
