@@ -60,6 +60,8 @@ class Message:
     model: str | None = None
     mode: AgentMode = "default"
     thinking: str | None = None
+    # For a provider that cannot ask before every change, but can be told to make none.
+    read_only: bool = False
     attachments: tuple[Attachment, ...] = ()
     # The previous turn was cancelled, failed or cut off, and must not be carried out now.
     follows_unfinished: bool = False
@@ -146,6 +148,9 @@ class Conversation(Protocol):
 
     def cancel(self) -> None:
         """Ask the running `send` to end soon, even if its prompt has not gone out yet."""
+
+    async def discard(self) -> None:
+        """Close one that never had a prompt, and take it out of the agent's own history."""
 
     async def close(self) -> None:
         """Stop the agent and all that it started, in bounded time. Safe to repeat."""

@@ -15,14 +15,19 @@ from compat.gateway.run import RUN_PREFIX, Run, refusal
 from compat.gateway.updates import text_of
 from compat.provider import Listener, Message, Outcome
 from contract.events import DeltaEvent
-from contract.turns import AgentMode, Failure
+from contract.turns import Failure
 from contract.wire import Json
 
 CLOSE_SECONDS = 3.0
 PREPARE_ATTEMPTS = 3
 
-# Each makes the gateway ask before a command, or refuse it, whatever its configuration says.
-PERMISSION_MODES: dict[AgentMode, str] = {"default": "guarded", "plan": "read-only"}
+
+GUARDED = "guarded"
+
+
+def _permission_mode(message: Message) -> str:
+    """Each makes the gateway ask before a command, or refuse it, whatever its configuration."""
+    return "read-only" if message.read_only or message.mode == "plan" else GUARDED
 
 
 class _NoSuchModel(Exception):
@@ -97,6 +102,9 @@ class GatewayConversation:
     def cancel(self) -> None:
         self._stopping.set()
 
+    async def discard(self) -> None:
+        await self.close()
+
     async def close(self) -> None:
         self.usable = False
         if not self._open:
@@ -117,7 +125,7 @@ class GatewayConversation:
     async def _prepare(self, message: Message) -> Channel:
         """Set the mode for every turn, since anyone at the gateway may have changed it."""
         channel = await self._link.settled()
-        settings = {"key": self.ref, "permissionMode": PERMISSION_MODES[message.mode]}
+        settings = {"key": self.ref, "permissionMode": _permission_mode(message)}
         if message.model and message.model != self._chosen_model:
             # The gateway itself passes an unknown name on to the model's provider.
             models = await list_models(channel)
@@ -131,7 +139,7 @@ class GatewayConversation:
 
     async def _perform(self, channel: Channel, message: Message) -> Outcome:
         params = content_of(message) | {
-            "expectedPermissionMode": PERMISSION_MODES[message.mode],
+            "expectedPermissionMode": _permission_mode(message),
             # Otherwise the prompt would be folded into a run that the gateway started itself.
             "queueMode": "interrupt",
         }

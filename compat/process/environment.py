@@ -1,8 +1,11 @@
 """Which variables an agent gets, and how their secret values are kept out of what it says."""
 
+import codecs
 import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+
+from contract.settings import Settings
 
 # What any program needs in order to find its files, its locale and the network.
 BASIC = (
@@ -13,13 +16,20 @@ BASIC = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"),
 )
 # The bridge's own settings and secrets. No pattern and no `pass_env` lets these through.
-WITHHELD = ("BRIDGE_*", "ACP_*", "OPENCLAW_GATEWAY_*", "UPSTREAM_AUTHORIZATION_HEADER")
+WITHHELD = (
+    *("BRIDGE_*", "ACP_*", "OPENCLAW_GATEWAY_*"),
+    *("UPSTREAM_AUTHORIZATION_HEADER", "AI_WORKSPACE_AUTH_TOKEN"),
+)
+# The basic variables that lead to the owner's own files.
+PERSONAL = ("HOME", "TMPDIR", "XDG_*")
 
 # Masking a shorter value would garble ordinary words.
 MIN_SECRET_CHARS = 8
 MASK = "***"
 
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|COOKIE|HEADERS", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH(?!OR_)|COOKIE|HEADERS", re.IGNORECASE
+)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 
 
@@ -31,6 +41,25 @@ def inherit(environ: Mapping[str, str], patterns: Iterable[str]) -> dict[str, st
         for name, value in environ.items()
         if _matches(name, allowed) and not _matches(name, WITHHELD)
     }
+
+
+def for_other_user(environ: Mapping[str, str], patterns: Iterable[str]) -> dict[str, str]:
+    """The same, without the owner's directories, and with a password only if it is asked for."""
+    return {
+        name: value
+        for name, value in inherit(environ, patterns).items()
+        if _matches(name, patterns) or not (_matches(name, PERSONAL) or _URL_PASSWORD.search(value))
+    }
+
+
+def secret_names(settings: Settings, environ: Mapping[str, str]) -> list[str]:
+    """The variables of `environ` that are the bridge's own."""
+    named = {own.token_env for own in settings.providers.values()}
+    named |= {gateway.token_env for gateway in settings.gateways.values()}
+    named |= {name for hook in settings.webhooks for name in (hook.secret_env, hook.url_env)}
+    if settings.database and "://" in settings.database:
+        named |= {"PGPASSWORD", "PGPASSFILE"}
+    return [name for name in environ if name in named or _matches(name, WITHHELD)]
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:
@@ -63,3 +92,20 @@ class Secrets:
             if start != -1:
                 cut = min(cut, start)
         return text[:cut], text[cut:]
+
+
+class MaskedText:
+    """Turns a stream of bytes into text, with secrets masked even where a read splits one."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._held = ""
+
+    def feed(self, data: bytes) -> str:
+        text, self._held = self._secrets.mask_stream(self._held + self._decoder.decode(data))
+        return text
+
+    def finish(self) -> str:
+        text, self._held = self._held + self._decoder.decode(b"", final=True), ""
+        return text

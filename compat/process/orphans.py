@@ -2,11 +2,13 @@
 
 Agents run commands in process groups of their own, and a killed bridge records nothing. So each
 agent gets a tag in its environment, which its descendants inherit and which no stranger that
-reuses a pid can have.
+reuses a pid can have. Some clear or overwrite their environment, so on Linux the tag is also set
+as the limit on file locks, which is inherited too and which the kernel does not enforce.
 """
 
 import asyncio
 import hashlib
+import itertools
 import os
 import secrets
 import signal
@@ -23,9 +25,31 @@ TERM_GRACE_SECONDS = 1.5
 KILL_GRACE_SECONDS = 2
 POLL_SECONDS = 0.01
 
+# In hexadecimal digits: as many as a limit holds, of which the first stand for the data directory.
+TAG_DIGITS = 15
+PREFIX_DIGITS = 8
+_LOCKS: int | None = getattr(psutil, "RLIMIT_LOCKS", None)
+# `agent login` and `doctor` start agents beside the bridge, each from a number of its own.
+_serial = itertools.count(secrets.randbits(32))
+
 
 def new_tag(data_dir: Path) -> str:
-    return _tag_prefix(data_dir) + secrets.token_hex(8)
+    digits = TAG_DIGITS - PREFIX_DIGITS
+    return f"{_tag_prefix(data_dir)}{next(_serial) % 16**digits:0{digits}x}"
+
+
+def brand(pid: int, tag: str) -> None:
+    """Give the tag to a child that has not been waited for."""
+    if _LOCKS is not None:
+        with suppress(psutil.Error, OSError, ValueError):
+            process = psutil.Process(pid)
+            process.rlimit(_LOCKS, (int(tag, 16), process.rlimit(_LOCKS)[1]))
+
+
+def _is_tagged(process: psutil.Process, tag: str) -> bool:
+    if _LOCKS is not None and f"{process.rlimit(_LOCKS)[0]:0{TAG_DIGITS}x}".startswith(tag):
+        return True
+    return process.environ().get(TAG_VARIABLE, "").startswith(tag)
 
 
 async def sweep_orphans(data_dir: Path) -> int:
@@ -37,7 +61,8 @@ async def sweep_orphans(data_dir: Path) -> int:
 
 
 def _tag_prefix(data_dir: Path) -> str:
-    return hashlib.sha256(os.fsencode(data_dir.resolve())).hexdigest()[:24] + "-"
+    digest = hashlib.sha256(os.fsencode(data_dir.resolve())).hexdigest()
+    return digest.lstrip("0")[:PREFIX_DIGITS]
 
 
 def find_family(tag: str, known: Iterable[psutil.Process] = ()) -> set[psutil.Process]:
@@ -54,7 +79,7 @@ def find_family(tag: str, known: Iterable[psutil.Process] = ()) -> set[psutil.Pr
             children[process.ppid()].append(process)
             sessions[pid] = os.getsid(pid)
             members[sessions[pid]].append(process)
-            if process.environ().get(TAG_VARIABLE, "").startswith(tag):
+            if _is_tagged(process, tag):
                 found.add(process)
     # An agent starts a session of its own, and a session cannot be joined from outside.
     members.pop(os.getsid(0), None)

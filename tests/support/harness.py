@@ -19,6 +19,7 @@ from tests.support import scripted_agent
 from tests.support.rpc import PATIENCE, Socket, eventually, request, result_of
 
 TOKEN = "test-token"
+CONFINED = {"sandbox": None}
 REPOSITORY = Path(__file__).parents[2]
 
 
@@ -41,7 +42,8 @@ class Bridge:
 
     `config` holds the tables of the configuration file, and under `environ` further variables
     (None removes one). The presets are off unless it names them. There is a provider `scripted`
-    unless `providers.scripted` is None; `received()` lists what it was sent.
+    unless `providers.scripted` is None; `received()` lists what it was sent. Agents are not
+    confined unless `runtime.sandbox` is given: `runtime=CONFINED` leaves it at its default.
     """
 
     def __init__(self, root, config):
@@ -66,6 +68,8 @@ class Bridge:
         providers = {name: {"enabled": False} for name in PRESETS}
         providers |= {"scripted": scripted(record=self.record)} | config.get("providers", {})
         config["providers"] = {name: own for name, own in providers.items() if own is not None}
+        config["runtime"] = {"sandbox": "none"} | config.get("runtime", {})
+        config["runtime"] = {k: v for k, v in config["runtime"].items() if v is not None}
         lines = [f"{key} = {toml(value)}\n" for key, value in config.items()]
         self.config_file.write_text("".join(lines))
 

@@ -154,6 +154,9 @@ class BridgeConversation:
         if self._turn:
             self._turn.cancel()
 
+    async def discard(self) -> None:
+        await self.close()
+
     async def close(self) -> None:
         """Closing the session there also cancels its turn, and keeps its history."""
         self.usable = False

@@ -128,6 +128,9 @@ class CodexConversation:
             self._inbox.withdraw_questions()
             self._inbox.changed.set()
 
+    async def discard(self) -> None:
+        await self.close()
+
     async def close(self) -> None:
         turn = self._inbox.turn
         self.cancel()
