@@ -51,7 +51,7 @@ lint: $(VENV)/dev.stamp
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/runtime.stamp $(BENCH_TOOLS:%=$(STAMPS)/%)
+bench: $(VENV)/dev.stamp $(AGENTS:%=$(STAMPS)/agent-%) $(BENCH_TOOLS:%=$(STAMPS)/%)
 	$(OFFLINE) $(BIN)/python -m tests.bench $(ARGS)
 
 # Pins the newest versions that pyproject.toml allows.

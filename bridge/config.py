@@ -14,6 +14,7 @@ import msgspec
 from bridge import home
 from contract.errors import SetupError
 from contract.mistakes import explain
+from contract.providers import is_provider_id
 from contract.settings import Settings, Tls
 
 _VARIABLES = {
@@ -24,8 +25,6 @@ _VARIABLES = {
 }
 _ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://(\[[0-9a-f:]+\]|[^\s/:*@]+)(:(\d+|\*))?")
 _ADDRESS = re.compile(r"(?:\[(?P<v6>[0-9A-Fa-f:]+)\]|(?P<host>[^\s:/]*)):(?P<port>[0-9]{1,5})")
-# The desktop app rewrites any other id, and would then ask for one that does not exist.
-_PROVIDER_ID = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 
 
 def config_path(flag: Path | None, environ: Mapping[str, str]) -> Path | None:
@@ -117,7 +116,7 @@ def _check(settings: Settings) -> None:
         )
     ids = {f"providers.{name}": name for name in settings.providers}
     for key, name in (ids | {f"gateways.{name}": name for name in settings.gateways}).items():
-        if name == "auto" or not _PROVIDER_ID.fullmatch(name):
+        if not is_provider_id(name):
             raise SetupError(
                 f"`{key}`: an id has only lower-case letters, digits and hyphens, and is not `auto`"
             )

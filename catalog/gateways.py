@@ -12,14 +12,11 @@ from compat.gateway.channel import Address
 from compat.gateway.provider import Gateway
 from compat.provider import Provider
 from contract.errors import SetupError
-from contract.providers import ProviderMetadata
+from contract.providers import ProviderMetadata, is_provider_id
 from contract.settings import GatewaySettings, Settings
 
 DEFAULT_ID = "openclaw"
 URL_VARIABLE = "GATEWAY_RPC_URL"
-
-# An id also names a directory.
-_ID = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 
 
 def gateway_providers(
@@ -32,7 +29,7 @@ def gateway_providers(
         tables[DEFAULT_ID] = URL_VARIABLE, replace(own, url=url)
     gateways: list[Provider] = []
     for name, (source, own) in tables.items():
-        if name == "auto" or not _ID.fullmatch(name):
+        if not is_provider_id(name):
             raise SetupError(
                 f"`gateways.{name}`: an id has only lower-case letters, digits and hyphens, "
                 "and is not `auto`"

@@ -1,5 +1,6 @@
 """How providers describe themselves and their health."""
 
+import re
 from typing import Literal
 
 from contract.accounts import Caller
@@ -7,6 +8,11 @@ from contract.routing import Target
 from contract.wire import Record
 
 ProbeStatus = Literal["checking", "ok", "missing", "broken", "unauthenticated"]
+
+
+def is_provider_id(name: str) -> bool:
+    """The desktop app rewrites any other id, and would then ask for one that does not exist."""
+    return name != "auto" and re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name) is not None
 
 
 class ProviderMetadata(Record):

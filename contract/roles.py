@@ -15,6 +15,7 @@ _TABLE: list[tuple[frozenset[Role], str, str]] = [
     (EVERYONE, "system.", "status"),
     (EVERYONE, "session.", "start message wait get list logs diff events event"),
     (EVERYONE, "session.", "subscribe unsubscribe configure cancel close delete"),
+    (EVERYONE, "session.", "terminals stopTerminal"),
     (EVERYONE, "approval.", "list get wait subscribe stage consume cancel explain export"),
     (DECIDERS, "approval.", "decide transfer delegate revoke delegations"),
     (EVERYONE, "schedule.", "create preview get list update pause resume delete run history"),

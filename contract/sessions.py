@@ -18,6 +18,12 @@ class SessionRef(Params):
     thread_id: Name | None = None
 
 
+class NewSession(Params):
+    provider: Name | None = None
+    model: Name | None = None
+    working_directory: PathText | None = None
+
+
 class WaitParams(SessionRef):
     turn_id: Name | None = None
     timeout_seconds: Seconds | None = None
@@ -51,6 +57,11 @@ class CancelParams(SessionRef):
     user: Name | None = None
 
 
+class DeleteParams(SessionRef):
+    # Without this, a worktree that has uncommitted work is not deleted.
+    discard_changes: bool = False
+
+
 class ListParams(Params):
     # For admins. Other people's sessions come without their title.
     all_users: bool = False
@@ -82,6 +93,7 @@ class Session(Record):
     permission: Permission
     agent_mode: AgentMode
     working_directory: str
+    branch: str | None
     usage: Usage
     created_at: datetime
     last_activity_at: datetime
@@ -100,6 +112,11 @@ class EventPage(Record, Generic[E]):
 class AgentLogs(Record):
     session_id: str
     stderr: str
+
+
+class Diff(Record):
+    base_commit: str
+    patch: str
 
 
 class Subscribed(Record):

@@ -70,6 +70,8 @@ class Failure(StrEnum):
     WORKSPACE_NOT_FOUND = "WORKSPACE_NOT_FOUND"
     ATTACHMENT_FAILED = "ATTACHMENT_FAILED"
     BUDGET_EXCEEDED = "BUDGET_EXCEEDED"
+    WORKTREE_FAILED = "WORKTREE_FAILED"
+    VERIFY_FAILED = "VERIFY_FAILED"
     TIMEOUT = "TIMEOUT"
     APPROVAL_EXPIRED = "APPROVAL_EXPIRED"
     CANCELLED = "CANCELLED"
@@ -100,6 +102,11 @@ class TurnParams(Params, kw_only=True):
     model: Name | None = None
     routing: RoutingParams | None = None
     working_directory: PathText | None = None
+    isolation: Literal["worktree"] | None = None
+    base_ref: Name | None = None
+    verify: (
+        Annotated[str, msgspec.Meta(min_length=1, max_length=65536, pattern=r"^[^\x00]*$")] | None
+    ) = None
     permission: Permission | None = None
     agent_mode: AgentMode | None = None
     thinking: Name | None = None
@@ -149,6 +156,8 @@ class Turn(Sparse, kw_only=True):
     approvals_expired: int
     created_at: datetime
     ended_at: datetime | None = None
+    # Of the session's worktree, if it has one.
+    branch: str | None = None
     stop_reason: str | None = None
     code: Failure | None = None
     error: str | None = None

@@ -18,12 +18,14 @@ from orchestrator.accounts.service import Accounts
 from orchestrator.approvals.service import Approvals
 from orchestrator.clock import Clock
 from orchestrator.files.changes import Changes
+from orchestrator.gauges import Observers
 from orchestrator.placement.router import Router
 from orchestrator.schedules.service import Schedules
 from orchestrator.sessions import lifecycle
 from orchestrator.sessions.feed import Feed
 from orchestrator.sessions.journal import Journal
 from orchestrator.sessions.node import Node
+from orchestrator.sessions.removal import Removal
 from orchestrator.sessions.runner import RESTART_SECONDS, Runners
 from orchestrator.sessions.service import Sessions
 from orchestrator.sessions.slots import Slots
@@ -48,6 +50,7 @@ class Orchestrator:
     sessions: Sessions
     approvals: Approvals
     schedules: Schedules
+    # Its `observers` and `levels` are the figures for metrics.
     status: Status
     # Ends the work in hand. Reads still work afterwards, so that clients can hear how it ended.
     drain: Callable[[asyncio.Event], Awaitable[None]]
@@ -61,11 +64,13 @@ async def open_orchestrator(
     settings, catalog = setup.settings, setup.catalog
     signals = Signals(clock)
     feed = Feed(signals)
+    observers = Observers()
 
     def committed(tx: Tx) -> None:
         feed.publish(tx.log.appended)
         for signal in tx.signals:
             signals.fire(*signal)
+        observers.note_commit(tx)
 
     async with AsyncExitStack() as stack:
         store = Store(database, clock, body_budget(settings.limits.frame_bytes), committed)
@@ -92,11 +97,13 @@ async def open_orchestrator(
             confinement=setup.confinement,
             router=setup.router,
             changes=changes,
+            observers=observers,
         )
         await store.write(lambda tx: set_owner_tokens(tx, owner_tokens))
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         runners = Runners(node, tasks)
-        sessions = Sessions(node, runners, tasks)
+        removal = Removal(node, runners)
+        sessions = Sessions(node, runners, removal, tasks)
         accounts = Accounts(node)
         approvals = Approvals(node)
         schedules = Schedules(node, sessions)
@@ -112,6 +119,8 @@ async def open_orchestrator(
         for duty in (
             catalog.probe_forever,
             accounts.keyring.refresh_forever,
+            runners.spares.keep_forever,
+            removal.sweep_forever,
             approvals.expire_forever,
             schedules.fire_forever,
             webhooks.deliver_forever,

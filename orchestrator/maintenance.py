@@ -5,11 +5,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
+from contract.errors import SetupError
 from contract.frames import body_budget
 from contract.settings import Settings
 from orchestrator.accounts.keyring import new_token
 from orchestrator.accounts.lifecycle import reset_tokens
 from orchestrator.clock import Clock
+from orchestrator.store.backup import copy_store
 from orchestrator.store.database import Database, database_path
 from orchestrator.store.store import Store
 from orchestrator.store.transaction import Tx
@@ -24,9 +26,18 @@ async def reset_token(settings: Settings, user: str) -> str:
     return secret
 
 
+def back_up(settings: Settings, target: Path) -> None:
+    if target.exists():
+        raise SetupError(f"{target} already exists: name a new file")
+    copy_store(_store_path(settings), target)
+
+
+def _store_path(settings: Settings) -> Path:
+    return database_path(settings.database, Path(str(settings.data_dir)))
+
+
 async def _visit(settings: Settings, job: Callable[[Tx], T]) -> T:
-    path = database_path(settings.database, Path(str(settings.data_dir)))
-    with closing(Database(path, visiting=True)) as database:
+    with closing(Database(_store_path(settings), visiting=True)) as database:
         store = Store(database, Clock(), body_budget(settings.limits.frame_bytes), lambda _: None)
         try:
             return await store.write(job)

@@ -72,8 +72,8 @@ async def _turn(request: Request, app: AppTurnParams) -> Json:
     """A gateway turn is answered with a handle at once, and an agent turn with its result."""
     sessions = request.core.sessions
     params, execution = turns.translate(app, request.id, request.core.settings.desktop)
-    admitted = await sessions.admit(request.caller, params, execution)
-    turn = await sessions.turn(admitted.session_key, admitted.turn_key)
+    admitted, turn = await sessions.admit(request.caller, params, execution)
+    assert turn is not None
     keys = turns.handle(turn.turn_id, app.app_thread_key, app.session_key)
     ids = {"sessionId": turn.session_id, "threadId": turn.thread_id}
     if app.target == "gateway":

@@ -86,6 +86,7 @@ def translate(
         provider=provider,
         routing=routing,
         permission="full" if prompt.full_access and not forged else None,
+        wait=False,
         thinking=app.thinking,
         selected_skills=app.selected_skills,
         inline_attachments=app.inline_attachments,

@@ -22,7 +22,8 @@ def routes(core: Orchestrator) -> list[Route]:
         if request.connection.can_stream:
             await _notify(request, SnapshotNotice(params.runtime_id, result.snapshot))
             # The app listens only during a call, and a subscription would hold its stream open.
-            if runtime and not request.method.startswith(APP_PREFIX):
+            on_socket = request.connection.hang_up is not None
+            if runtime and (on_socket or not request.method.startswith(APP_PREFIX)):
                 request.connection.spawn(_serve(request, runtime, result.snapshot))
         return result
 

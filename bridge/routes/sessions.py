@@ -17,6 +17,7 @@ def routes(core: Orchestrator) -> list[Route]:
         direct(m.SESSION_GET, sessions.get),
         direct(m.SESSION_LIST, sessions.list),
         direct(m.SESSION_LOGS, sessions.logs),
+        direct(m.SESSION_DIFF, sessions.diff),
         direct(m.SESSION_EVENTS, sessions.events),
         direct(m.SESSION_EVENT, sessions.event),
         Route(m.SESSION_SUBSCRIBE, _subscribe),
@@ -29,11 +30,8 @@ def routes(core: Orchestrator) -> list[Route]:
 
 
 async def _turn(request: Request, params: TurnParams) -> Turn:
-    sessions = request.core.sessions
-    admitted = await sessions.admit(request.caller, params, Execution())
-    if params.wait:
-        return await request.streams.relay_turn(admitted, payload=request.payload)
-    return await sessions.turn(admitted.session_key, admitted.turn_key)
+    admitted, unawaited = await request.core.sessions.admit(request.caller, params, Execution())
+    return unawaited or await request.streams.relay_turn(admitted, payload=request.payload)
 
 
 async def _subscribe(request: Request, params: SubscribeParams) -> Subscribed:

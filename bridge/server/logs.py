@@ -1,8 +1,10 @@
 """The bridge's own log, on stderr: readable on a terminal and JSON anywhere else."""
 
 import logging
+import os
 import sys
 from collections import deque
+from contextlib import suppress
 
 import structlog
 from structlog.typing import EventDict, Processor
@@ -26,6 +28,16 @@ def _keep(logger: object, level: str, entry: EventDict) -> EventDict:
     return entry
 
 
+class _Stderr:
+    """A log on a full disk, or one whose reader has gone, must not take the bridge down."""
+
+    def msg(self, line: str) -> None:
+        with suppress(OSError):
+            os.write(2, f"{line}\n".encode(errors="backslashreplace"))
+
+    info = warning = error = exception = critical = msg
+
+
 def configure_logs() -> None:
     shared: list[Processor] = [
         structlog.contextvars.merge_contextvars,
@@ -41,7 +53,7 @@ def configure_logs() -> None:
     structlog.configure(
         processors=[*shared, _keep, *render],
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _Stderr(),
     )
     libraries = logging.StreamHandler(sys.stderr)
     libraries.setFormatter(

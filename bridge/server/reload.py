@@ -14,13 +14,15 @@ logger = structlog.get_logger()
 
 
 def reload_settings(core: Orchestrator, file: Path | None, environ: Mapping[str, str]) -> None:
-    """Take the approval settings and the workspaces from the file, unless it has a mistake."""
+    """Take the rules and the workspaces from the file, unless it has a mistake."""
     try:
         fresh = load_settings(file, environ)
         check_against_host(fresh, [state.id for state in core.catalog.states()])
         check_rules(fresh)
         if core.settings.desktop.workspace not in (None, *fresh.workspaces):
             raise SetupError("the workspace of `[desktop]` cannot be removed without a restart")
+        # Last, because it takes effect if it succeeds.
+        core.router.configure(fresh)
     except SetupError as error:
         logger.error("configuration not reloaded: the old one stays", cause=str(error))
         return

@@ -12,7 +12,7 @@ import structlog
 from compat.acp.peer import as_object
 from compat.gateway import approvals, views
 from compat.gateway.channel import Address, Channel, Powers, dial
-from compat.gateway.conversation import PERMISSION_MODES, GatewayConversation, list_models
+from compat.gateway.conversation import GUARDED, GatewayConversation, list_models
 from compat.gateway.device import Device
 from compat.gateway.faults import GatewayError, Unanswered, Unusable
 from compat.gateway.ledger import Ledger, describe
@@ -156,7 +156,7 @@ class Gateway:
                 # Another node left it so.
                 self._ledger.abandon(spec.resume)
         name = self._mark(spec.user) + secrets.token_hex(16)
-        params = {"key": name, "permissionMode": PERMISSION_MODES["default"]}
+        params = {"key": name, "permissionMode": GUARDED}
         return string(as_object(await channel.call("sessions.create", params)).get("key")) or name
 
     async def _hear(self, event: str, payload: Json) -> None:

@@ -12,7 +12,9 @@ _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 @contextmanager
-def directory_beneath(root: Path, parts: Sequence[str], *, create: bool = False) -> Iterator[int]:
+def directory_beneath(
+    root: Path, parts: Sequence[str], *, create: bool = False, mode: int = 0o700
+) -> Iterator[int]:
     """A descriptor of the directory. Raises `OSError` if any step to it is a link.
 
     `root` must be a real path. It is walked too, since it may lie in another agent's directory.
@@ -22,7 +24,7 @@ def directory_beneath(root: Path, parts: Sequence[str], *, create: bool = False)
         for depth, part in enumerate((*root.parts[1:], *parts), 1):
             if create and depth >= len(root.parts):
                 with suppress(FileExistsError):
-                    os.mkdir(part, 0o700, dir_fd=descriptor)
+                    os.mkdir(part, mode, dir_fd=descriptor)
             # Above the root, the right to pass through is all that can be counted on.
             passing = getattr(os, "O_PATH", 0) if depth < len(root.parts) - 1 else 0
             parent, descriptor = descriptor, os.open(part, _DIRECTORY | passing, dir_fd=descriptor)

@@ -1,7 +1,7 @@
 """Routing a task: gathering what the pure function needs, and waiting where it cannot."""
 
 import asyncio
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -28,23 +28,25 @@ logger = structlog.get_logger()
 PROBE_PATIENCE = 15.0
 
 
-def check(settings: Settings, provider_ids: Collection[str]) -> None:
-    """Raises `SetupError`, naming the key, for a rule that could never work."""
-    Rules(settings.routing.rules, provider_ids)
-
-
 class Router:
     def __init__(
         self, settings: Settings, catalog: Catalog, data_dir: Path, environ: Mapping[str, str]
     ) -> None:
-        """Raises `SetupError` as `check` does. It touches no file and needs no event loop."""
+        """Touches no file and needs no event loop."""
         self._catalog = catalog
-        self._rules = Rules(settings.routing.rules, [state.id for state in catalog.states()])
+        self._data_dir = data_dir
+        self._environ = environ
         self._memory = MemoryFiles(Path(environ.get("HOME") or Path.home()), data_dir)
-        self._commands = SkillCommands(settings, data_dir, environ)
+        self.configure(settings)
+
+    def configure(self, settings: Settings) -> None:
+        """Raises `SetupError`, naming the key, for a rule that could never work."""
+        rules = Rules(settings.routing.rules, [state.id for state in self._catalog.states()])
+        self._commands = SkillCommands(settings, self._data_dir, self._environ)
+        self._rules = rules
         own = [each.env for each in settings.providers.values()]
         own += [each.env for each in settings.workspaces.values()]
-        self._secrets = [Secrets(env) for env in (environ, *own)]
+        self._secrets = [Secrets(env) for env in (self._environ, *own)]
 
     async def place(self, task: Task) -> Route:
         """The route of a turn, once the probes that could change it have had their time."""

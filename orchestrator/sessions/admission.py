@@ -1,6 +1,7 @@
 """The one way in: turning a request into a turn record."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from contract.permissions import Permission, tighter
 from contract.settings import Settings
 from contract.turns import TurnParams
 from contract.wire import new_id
+from orchestrator.checkouts.layout import Worktree, plan_checkout
 from orchestrator.files.attachments import decode_attachments
 from orchestrator.sessions import lifecycle
 from orchestrator.signals import Topic
@@ -39,14 +41,17 @@ class Admission:
         params: TurnParams,
         execution: Execution,
         settings: Settings,
-        scratch_root: Path,
+        data_dir: Path,
+        spare_directories: Sequence[str] = (),
     ) -> None:
+        """A new session with no directory of its own gets a spare agent's, if one is free."""
         _check(params, settings)
         self._caller = caller
         self._params = params
         self._execution = execution
         self._settings = settings
-        self._scratch_root = scratch_root
+        self._data_dir = data_dir
+        self._spare_directories = spare_directories
         self._provider, self._model = params.named_provider, params.named_model
         self._attachments = decode_attachments(params.inline_attachments, settings.limits)
         self._fingerprint = _fingerprint(params) if params.idempotency_key else None
@@ -81,6 +86,13 @@ class Admission:
         tx.signal(Topic.WORK, session.key)
         return Admitted(session.key, session.session_id, turn.key, turn.first_offset)
 
+    def open_session(self, tx: Tx) -> SessionRow:
+        """Record the session that the turn would begin, without the turn."""
+        check_rights(tx, self._caller, None)
+        session = self._new_session(tx, self._directory(None))
+        tx.sessions.update(session, title="")
+        return session
+
     def _repeated(self, tx: Tx) -> Admitted | None:
         key = self._params.idempotency_key
         turn = tx.turns.with_idempotency_key(self._caller.name, key) if key else None
@@ -94,6 +106,9 @@ class Admission:
 
     def _directory(self, session: SessionRow | None) -> str | None:
         asked, workspaces = self._params.working_directory, self._settings.workspaces
+        if session and asked == session.directory:
+            # As a result gave it. A scratch directory or a worktree is in nobody's workspace.
+            return asked
         if not (asked or session) and self._execution.workspace:
             asked = workspaces[self._execution.workspace].path
         return resolve_directory(self._caller, asked, workspaces) if asked else None
@@ -101,7 +116,12 @@ class Admission:
     def _check_fits(self, session: SessionRow, directory: str | None, ahead: list[TurnRow]) -> None:
         name = f"session {session.session_id!r}"
         check_directory(session, self._settings.workspaces)
-        if directory not in (None, session.directory):
+        if self._params.isolation and not session.checkout:
+            raise BridgeError(Code.CONFLICT, f"{name} has no worktree: use a new session for one")
+        made = session.checkout and session.base_commit and session.checkout.base_ref
+        if made and self._params.base_ref not in (None, made):
+            raise BridgeError(Code.CONFLICT, f"{name} began from {made}: use a new session")
+        if directory not in (None, session.directory, session.home):
             raise BridgeError(
                 Code.CONFLICT, f"{name} works in {session.directory}: use a new session for another"
             )
@@ -124,21 +144,33 @@ class Admission:
         tx.sessions.update(
             session,
             closed=False,
+            title=session.title or self._title(),
             last_turn_at=tx.now,
             thread_id=self._params.thread_id or session.thread_id,
         )
+        if session.checkout and self._params.base_ref:
+            checkout = msgspec.structs.replace(session.checkout, base_ref=self._params.base_ref)
+            tx.sessions.update(session, checkout=checkout)
         # Until a provider has answered, a wrong name can still be put right.
         if self._provider not in (None, session.provider):
             tx.sessions.update(session, provider=self._provider, model=self._model)
 
     def _new_session(self, tx: Tx, directory: str | None) -> SessionRow:
         session_id = self._params.session_id or new_id("ses")
+        checkout = None
+        if self._params.isolation:
+            root, workspaces = self._data_dir / "worktrees", self._settings.workspaces
+            checkout = plan_checkout(self._caller.name, directory, root, workspaces)
+            checkout.base_ref = self._params.base_ref or checkout.base_ref
+            directory = str(Worktree(checkout).directory)
         session = SessionRow(
             user=self._caller.name,
             session_id=session_id,
             thread_id=self._params.thread_id or session_id,
-            title=" ".join(self._params.task_prompt.lstrip()[:TITLE_CHARS].split()),
-            directory=directory or str(self._scratch_root / new_id("dir")),
+            title=self._title(),
+            directory=directory or self._scratch_directory(tx),
+            checkout=checkout,
+            source=checkout.source if checkout else None,
             scratch=directory is None,
             provider=self._provider,
             model=self._model,
@@ -148,6 +180,13 @@ class Admission:
         )
         tx.sessions.add(session)
         return session
+
+    def _title(self) -> str:
+        return " ".join(self._params.task_prompt.lstrip()[:TITLE_CHARS].split())
+
+    def _scratch_directory(self, tx: Tx) -> str:
+        free = (each for each in self._spare_directories if not tx.sessions.any_under(each))
+        return next(free, str(self._data_dir / "scratch" / new_id("dir")))
 
     def _new_turn(self, tx: Tx, session: SessionRow, rank: int) -> TurnRow:
         params = self._params
@@ -192,14 +231,16 @@ def check_rights(tx: Tx, caller: Caller, permission: Permission | None) -> None:
 def check_directory(session: SessionRow, workspaces: Workspaces) -> None:
     """A session does not outlast its user's right to its directory."""
     own = session.scratch or session.user == OWNER
-    if not own and workspace_of(session.user, session.directory, workspaces) is None:
-        message = f"{session.directory} is no longer in a workspace of yours"
+    if not own and workspace_of(session.user, session.home, workspaces) is None:
+        message = f"{session.home} is no longer in a workspace of yours"
         raise BridgeError(Code.WORKSPACE_NOT_FOUND, message)
 
 
 def _check(params: TurnParams, settings: Settings) -> None:
     if params.task_prompt.isspace():
         raise BridgeError(Code.INVALID_PARAMS, "`taskPrompt` is blank")
+    if params.base_ref and not params.isolation:
+        raise BridgeError(Code.INVALID_PARAMS, '`baseRef` needs `isolation: "worktree"`')
     most = settings.runtime.turn_timeout
     if params.timeout_seconds and params.timeout_seconds > most:
         raise BridgeError(

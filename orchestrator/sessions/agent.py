@@ -3,21 +3,26 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from pathlib import Path
 
-from compat.provider import Conversation, Provider, SessionSpec
+from compat.provider import Conversation, Provider
 from contract.sessions import WaitingOn
 from orchestrator.sessions.node import Node
 from orchestrator.sessions.recorder import Recorder
 from orchestrator.sessions.slots import Slot, Use
+from orchestrator.sessions.spares import Spare, Spares
+from orchestrator.sessions.specs import spec_of
 from orchestrator.store.rows import Artifacts, SessionRow
 
 
 class Agent:
-    def __init__(self, node: Node, session: SessionRow, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, node: Node, spares: Spares, session: SessionRow, wake: Callable[[], None]
+    ) -> None:
         self._node = node
         self._session_key = session.key
         self.user, self.session_id = session.user, session.session_id
+        self.spares = spares
+        self._spare: Spare | None = None
         self._kept_log = ""
         self._closing: asyncio.Task[None] | None = None
         self.slot = Slot(session.user, wake)
@@ -38,9 +43,11 @@ class Agent:
         return "tool" if self.recorder.open_tools else "agent"
 
     @asynccontextmanager
-    async def room_on(self, provider: Provider) -> AsyncIterator[None]:
+    async def room_on(self, provider: Provider, session: SessionRow) -> AsyncIterator[None]:
         """Wait until the provider has room for a turn. A local agent keeps its slot afterwards."""
         if provider.metadata.local:
+            if self.slot.use is Use.NONE:
+                self._spare = self.spares.take(provider.id, spec_of(self._node, session), self.slot)
             await self._node.slots.acquire(self.slot)
             yield
             return
@@ -57,9 +64,9 @@ class Agent:
         if self.conversation and not (self.conversation.usable and self.provider is provider):
             await self._close()
         if self.conversation is None:
-            resume = None if session.context_owed else session.agent_ref
-            spec = SessionSpec(session.user, Path(session.directory), resume, session.scratch)
-            self.conversation = await provider.start(spec, self.recorder)
+            self.conversation = await self._adopt_spare() or await provider.start(
+                spec_of(self._node, session), self.recorder
+            )
             self.provider = provider
             self.prompted = False
         return self.conversation
@@ -78,7 +85,18 @@ class Agent:
             self._kept_log = tail
             self._node.store.record(lambda tx: tx.sessions.keep_agent_log(self._session_key, tail))
 
+    async def _adopt_spare(self) -> Conversation | None:
+        if self._spare is None:
+            return None
+        self._spare.relay.connect(self.recorder)
+        conversation = await self._spare.conversation()
+        self._spare = None
+        return conversation
+
     async def _close(self) -> None:
+        if spare := self._spare:
+            self._spare = None
+            await spare.dismiss()
         # A cancelled turn must not leave the process half stopped: the next call waits it out.
         if self.conversation:
             self._closing = asyncio.create_task(self.conversation.close())

@@ -34,6 +34,7 @@ class Activity:
     """What the agent was seen to do in a turn."""
 
     spoke: bool = False
+    first_text_at: float | None = None
     acted: bool = False
     # The paths that its tool calls named, other than to read them.
     paths: set[str] = field(default_factory=set)

@@ -22,7 +22,7 @@ INTERRUPTED = Stop(
 
 def start(tx: Tx, session: SessionRow, turn: TurnRow, workspaces: Workspaces) -> None:
     """Settle what the turn runs with: its own choice, else the session's, else the workspace's."""
-    workspace = defaults_for(session.user, session.directory, workspaces)
+    workspace = defaults_for(session.user, session.home, workspaces)
     # A model's name means something only to the provider that it was written for.
     same_provider = (
         not (workspace.provider and turn.provider) or workspace.provider == turn.provider

@@ -10,6 +10,7 @@ from compat.sandbox.confinement import Confinement
 from contract.settings import Settings
 from orchestrator.clock import Clock
 from orchestrator.files.changes import Changes
+from orchestrator.gauges import Observers
 from orchestrator.placement.router import Router
 from orchestrator.sessions.feed import Feed
 from orchestrator.sessions.journal import Journal
@@ -39,5 +40,6 @@ class Node:
     confinement: Confinement
     router: Router
     changes: Changes
+    observers: Observers
     # It is shutting down: it admits nothing and starts nothing.
     draining: bool = False

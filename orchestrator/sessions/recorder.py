@@ -79,6 +79,7 @@ class Recorder:
         if kind in self._unheard:
             # People notice the wait for the first words, and no later one.
             self._unheard.discard(kind)
+            self._activity.first_text_at = self._activity.first_text_at or self._clock.now()
             self._journal.flush()
 
     def event(self, event: Event) -> None:

@@ -5,12 +5,15 @@ from contextlib import suppress
 
 import structlog
 
+from compat.provider import Conversation
+from contract.errors import BridgeError
 from contract.sessions import WaitingOn
 from contract.turns import TurnStatus
 from orchestrator.sessions import lifecycle
 from orchestrator.sessions.agent import Agent
 from orchestrator.sessions.node import Node
 from orchestrator.sessions.slots import Use
+from orchestrator.sessions.spares import Spares
 from orchestrator.sessions.turn import TurnRun
 from orchestrator.sessions.work import Work
 from orchestrator.store.rows import SessionRow
@@ -24,7 +27,8 @@ STOP_SECONDS = 15.0
 
 
 class Runner:
-    def __init__(self, node: Node, session_key: int) -> None:
+    def __init__(self, node: Node, spares: Spares, session_key: int) -> None:
+        self._spares = spares
         self._node = node
         self._key = session_key
         self._woken = asyncio.Event()
@@ -77,7 +81,11 @@ class Runner:
         return session, Work.of(tx, session, turn)
 
     async def _run(self, work: Work) -> None:
-        self.agent = self.agent or Agent(self._node, work.session, self._woken.set)
+        self.agent = self.agent or Agent(self._node, self._spares, work.session, self._woken.set)
+        if work.turn.status is TurnStatus.QUEUED and self._node.slots.is_owed_elsewhere(
+            self.agent.slot
+        ):
+            await self.agent.stop()
         if work.turn.stop is None:
             self._note_caught_up()
         with structlog.contextvars.bound_contextvars(
@@ -104,15 +112,19 @@ class Runners:
     def __init__(self, node: Node, tasks: asyncio.TaskGroup) -> None:
         self._node = node
         self._tasks = tasks
+        self.spares = Spares(node)
         self._runners: dict[int, Runner] = {}
+        self._running: set[asyncio.Task[None]] = set()
         self._none_left = asyncio.Event()
         self._none_left.set()
 
     def wake(self, session_key: int) -> None:
         if session_key not in self._runners:
-            self._runners[session_key] = Runner(self._node, session_key)
+            self._runners[session_key] = Runner(self._node, self.spares, session_key)
             self._none_left.clear()
-            self._tasks.create_task(self._run(session_key), name=f"session {session_key}")
+            task = self._tasks.create_task(self._run(session_key), name=f"session {session_key}")
+            self._running.add(task)
+            task.add_done_callback(self._running.discard)
         self._runners[session_key].wake()
 
     def live_agents(self) -> list[Agent]:
@@ -122,6 +134,10 @@ class Runners:
     def phase(self, session_key: int) -> WaitingOn | None:
         agent = self._agent(session_key)
         return agent.phase if agent else None
+
+    def conversation(self, session_key: int) -> Conversation | None:
+        agent = self._agent(session_key)
+        return agent.conversation if agent else None
 
     def log_tail(self, session_key: int) -> str:
         agent = self._agent(session_key)
@@ -144,8 +160,14 @@ class Runners:
         await asyncio.wait(waits, timeout=grace, return_when=asyncio.FIRST_COMPLETED)
         for wait in waits:
             wait.cancel()
+        # A full disk must not keep the bridge up. The next start puts right what is not stored.
+        self._node.store.stop_insisting()
         if keys := list(self._runners):
-            await self._node.store.record(lambda tx: _interrupt(tx, keys))
+            try:
+                await self._node.store.record(lambda tx: _interrupt(tx, keys))
+            except BridgeError:
+                for task in self._running:
+                    task.cancel()
         await self._none_left.wait()
 
     def _agent(self, session_key: int) -> Agent | None:
@@ -153,8 +175,13 @@ class Runners:
         return runner.agent if runner else None
 
     async def _run(self, session_key: int) -> None:
+        runner = self._runners[session_key]
         try:
-            await self._runners[session_key].run()
+            await runner.run()
+        except asyncio.CancelledError:
+            if runner.agent:
+                await runner.agent.stop()
+            raise
         finally:
             del self._runners[session_key]
             if not self._runners:

@@ -2,29 +2,36 @@
 
 import asyncio
 import os
-import shutil
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from contextlib import AbstractContextManager
-from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
+import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
+from compat.provider import Conversation
 from contract import sessions as wire
 from contract.accounts import Caller
 from contract.errors import BridgeError, Code
+from contract.routing import RoutingParams
 from contract.sessions import Session, SessionRef
 from contract.turns import Turn, TurnParams
 from contract.wire import Count
-from orchestrator.files import artifacts, attachments
+from orchestrator.checkouts import worktrees
+from orchestrator.checkouts.git import GitError
+from orchestrator.checkouts.layout import Worktree
+from orchestrator.files import artifacts
 from orchestrator.paging import cursor_at, position_of
 from orchestrator.sessions import lifecycle
-from orchestrator.sessions.admission import Admission, Admitted, check_rights
+from orchestrator.sessions.admission import Admission, Admitted, check_directory, check_rights
 from orchestrator.sessions.feed import Cursor
 from orchestrator.sessions.node import Node
+from orchestrator.sessions.removal import Removal
 from orchestrator.sessions.runner import Runners
+from orchestrator.sessions.spares import Habit
+from orchestrator.sessions.specs import spec_of
 from orchestrator.sessions.views import (
     check_offset,
     existing_session,
@@ -35,6 +42,7 @@ from orchestrator.sessions.views import (
 from orchestrator.signals import Topic
 from orchestrator.store.rows import ArtifactRow, Execution, SessionRow
 from orchestrator.store.transaction import Tx
+from routing.task import Task
 
 T = TypeVar("T")
 
@@ -44,7 +52,10 @@ _POSITION: Any = tuple[float, Count]
 
 
 class Sessions:
-    def __init__(self, node: Node, runners: Runners, tasks: asyncio.TaskGroup) -> None:
+    def __init__(
+        self, node: Node, runners: Runners, removal: Removal, tasks: asyncio.TaskGroup
+    ) -> None:
+        self._removal = removal
         self._tasks = tasks
         self._node = node
         self._store = node.store
@@ -62,42 +73,70 @@ class Sessions:
         if node.draining:
             raise BridgeError(Code.OVERLOADED, "the bridge is shutting down", retryable=True)
         self._check_provider(caller, params.named_provider)
-        return Admission(caller, params, execution, node.settings, node.data_dir / "scratch")
+        waiting = self._runners.spares.scratch_directories(caller.name, params.named_provider)
+        return Admission(caller, params, execution, node.settings, node.data_dir, waiting)
 
-    async def admit(self, caller: Caller, params: TurnParams, execution: Execution) -> Admitted:
-        """Admit a turn in a transaction of its own. Cancelling this does not withdraw it."""
+    async def admit(
+        self, caller: Caller, params: TurnParams, execution: Execution
+    ) -> tuple[Admitted, Turn | None]:
+        """Admit a turn in a transaction of its own. Cancelling this does not withdraw it.
 
-        async def with_attachments() -> Admitted:
-            return await self._admit(
-                await asyncio.to_thread(self.prepare, caller, params, execution)
-            )
+        A caller that does not wait also gets the turn as admitted, so that a subscription from its
+        offset misses nothing of it.
+        """
+
+        async def with_attachments() -> tuple[Admitted, Turn | None]:
+            admission = await asyncio.to_thread(self.prepare, caller, params, execution)
+            return await self._admit(admission, params.wait)
 
         if params.inline_attachments:
             return await self._see_through(with_attachments())
         # Submitted before the first suspension, so that requests are admitted in order.
-        return await self._admit(self.prepare(caller, params, execution))
+        return await self._admit(self.prepare(caller, params, execution), params.wait)
 
-    async def _admit(self, admission: Admission) -> Admitted:
-        node = self._node
+    async def _admit(self, admission: Admission, waits: bool) -> tuple[Admitted, Turn | None]:
         # Starting in the same commit saves a wait for the disk. A turn that may have to wait for
         # a slot stays queued instead, so that it still runs after a crash.
-        may_start = node.slots.room > self._admitting
+        may_start = self._node.slots.room > self._admitting
+
+        def job(tx: Tx) -> tuple[Admitted, Turn | None]:
+            admitted = admission.admit(tx, may_start=may_start)
+            if waits:
+                return admitted, None
+            return admitted, self._turn_view(tx, admitted.session_key, admitted.turn_key)
+
         self._admitting += 1
         try:
-            return await self._store.write(lambda tx: admission.admit(tx, may_start=may_start))
+            return await self._store.write(job)
         finally:
             self._admitting -= 1
 
-    async def turn(self, session_key: int, turn_key: int) -> Turn:
-        """An admitted turn as it stands."""
+    async def create(self, caller: Caller, params: wire.NewSession) -> Session:
+        """A session with no turn yet. Its agent starts while the user types."""
+        first_turn = TurnParams(task_prompt="…", **msgspec.structs.asdict(params))
+        admission = self.prepare(caller, first_turn, Execution())
+        session = await self._store.write(lambda tx: self._view(tx, admission.open_session(tx)))
+        task = Task(
+            caller=caller,
+            prompt="",
+            directory=None,
+            routing=RoutingParams(),
+            provider=params.provider,
+        )
+        provider = (await self._node.router.resolve(task)).provider
+        if (
+            provider
+            and params.working_directory
+            and self._node.catalog.get(provider).metadata.local
+        ):
+            self._runners.spares.expect(Habit(caller.name, provider, session.working_directory))
+        return session
 
-        def job(tx: Tx) -> Turn:
-            session = existing_session(tx, session_key)
-            turn = tx.turns.get(turn_key)
-            assert turn is not None
-            return turn_view(tx, session, turn, self._node.settings)
-
-        return await self._store.read(job)
+    def _turn_view(self, tx: Tx, session_key: int, turn_key: int) -> Turn:
+        session = existing_session(tx, session_key)
+        turn = tx.turns.get(turn_key)
+        assert turn is not None
+        return turn_view(tx, session, turn, self._node.settings)
 
     async def ended(self, session_key: int, turn_key: int, seconds: float | None = None) -> Turn:
         await self._node.signals.until(
@@ -106,16 +145,15 @@ class Sessions:
             lambda turn: turn is None or turn.status.is_final,
             seconds,
         )
-        return await self.turn(session_key, turn_key)
+        return await self._store.read(lambda tx: self._turn_view(tx, session_key, turn_key))
 
     async def wait(self, caller: Caller, params: wire.WaitParams) -> Turn:
         def job(tx: Tx) -> tuple[int, int]:
             session = find_session(tx, caller, params)
-            if params.turn_id is None:
-                return session.key, tx.turns.newest(session.key, 1)[0].key
-            turn = tx.turns.find(params.turn_id)
+            latest = iter(tx.turns.newest(session.key, 1))
+            turn = tx.turns.find(params.turn_id) if params.turn_id else next(latest, None)
             if turn is None or turn.session_key != session.key:
-                raise BridgeError(Code.NOT_FOUND, f"no turn {params.turn_id!r} in this session")
+                raise BridgeError(Code.NOT_FOUND, "the session has no such turn")
             return session.key, turn.key
 
         return await self.ended(*await self._store.read(job), params.timeout_seconds)
@@ -221,35 +259,35 @@ class Sessions:
         return wire.Cancelled(accepted=True, cancelled=await self._store.write(job))
 
     async def close(self, caller: Caller, params: SessionRef) -> wire.Closed:
-        def job(tx: Tx) -> tuple[int | None, bool]:
-            session = tx.sessions.find(caller.name, params.session_id)
-            return (session.key, lifecycle.close(tx, session)) if session else (None, False)
+        _, was_open = await self._removal.close(caller.name, params.session_id)
+        return wire.Closed(accepted=True, closed=was_open)
 
-        key, closed = await self._store.write(job)
-        if key is not None:
-            await self._runners.catch_up(key)
-        return wire.Closed(accepted=True, closed=closed)
+    async def delete(self, caller: Caller, params: wire.DeleteParams) -> wire.Deleted:
+        deleting = self._removal.delete(
+            caller.name, params.session_id, discard=params.discard_changes
+        )
+        return wire.Deleted(accepted=True, deleted=await self._see_through(deleting))
 
-    async def delete(self, caller: Caller, params: SessionRef) -> wire.Deleted:
-        return await self._see_through(self._delete(caller, params))
+    async def diff(self, caller: Caller, params: SessionRef) -> wire.Diff:
+        node = self._node
+        session = await self._store.read(lambda tx: find_session(tx, caller, params))
+        check_directory(session, node.settings.workspaces)
+        if session.base_commit is None:
+            raise BridgeError(Code.CONFLICT, "the session has not begun from a git commit")
+        spec, most = spec_of(node, session), node.settings.limits.patch_bytes
+        try:
+            if session.checkout:
+                worktrees.prepare(Worktree(session.checkout))
+            patch = await worktrees.patch(node.confinement, spec, session.base_commit, most)
+        except (GitError, OSError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise BridgeError(Code.CONFLICT, f"no patch can be made: {cause}") from error
+        return wire.Diff(session.base_commit, patch)
 
-    async def _delete(self, caller: Caller, params: SessionRef) -> wire.Deleted:
-        def job(tx: Tx) -> Callable[[], None] | None:
-            """Returns what removes the session's files."""
-            session = tx.sessions.find(caller.name, params.session_id)
-            if session is None:
-                return None
-            attached = tx.turns.ids_with_attachments(session.key)
-            lifecycle.delete(tx, session)
-            if session.scratch and not tx.sessions.any_under(session.directory):
-                return partial(shutil.rmtree, session.directory, ignore_errors=True)
-            return partial(attachments.remove, Path(session.directory), attached)
-
-        # Closing first lets whoever waits on a turn hear that it was cancelled.
-        await self.close(caller, params)
-        if remove_files := await self._store.write(job):
-            await asyncio.to_thread(remove_files)
-        return wire.Deleted(accepted=True, deleted=remove_files is not None)
+    async def conversation(self, caller: Caller, params: SessionRef) -> Conversation | None:
+        """The session's live agent. Asking never starts one."""
+        session = await self._store.read(lambda tx: find_session(tx, caller, params))
+        return self._runners.conversation(session.key)
 
     async def open_artifact(self, caller: Caller, turn_id: str, path: str) -> BinaryIO:
         """The artifact as its turn left it, for the caller to close."""

@@ -1,14 +1,14 @@
 """Seeing one turn through, from the head of its queue to its final state."""
 
 import asyncio
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import structlog
 
 from compat.provider import Attachment, Conversation, Outcome, Provider, ProviderError
-from contract.errors import BridgeError
 from contract.providers import Health
 from contract.routing import RoutingParams
 from contract.turns import Failure, TurnStatus
@@ -17,12 +17,15 @@ from orchestrator.clock import Countdown
 from orchestrator.files import attachments
 from orchestrator.files.changes import Watch
 from orchestrator.sessions import lifecycle
-from orchestrator.sessions.admission import check_directory
 from orchestrator.sessions.agent import Agent
-from orchestrator.sessions.endings import Activity
+from orchestrator.sessions.directory import prepare_directory
+from orchestrator.sessions.endings import Activity, conclude
 from orchestrator.sessions.node import Node
 from orchestrator.sessions.slots import Use
-from orchestrator.sessions.work import NotStarted, Report, Work
+from orchestrator.sessions.spares import Habit
+from orchestrator.sessions.specs import spec_of
+from orchestrator.sessions.verify import verify
+from orchestrator.sessions.work import CannotRun, NotStarted, Report, Work
 from orchestrator.store.rows import Origin, Stop
 from orchestrator.workspaces import defaults_for
 from routing.task import Route, Task
@@ -30,16 +33,14 @@ from routing.task import Route, Task
 logger = structlog.get_logger()
 
 REMEMBERED_CHARS = 4000
+# Starting a spare takes CPU from a first answer, which is what people wait for.
+WARMING_DELAY = 2.0
 
+_LOG_IN = "Log the agent in again, or check its key."
 _STOPPED = Outcome("cancelled")
 _BROKEN = Outcome(failure=Failure.INTERNAL, error="The bridge failed. Its log has the cause.")
 # Only the bridge's own failure leaves a turn both open and dispatched.
 _ABANDONED = Outcome(failure=lifecycle.INTERRUPTED.code, error=lifecycle.INTERRUPTED.error)
-
-
-class _CannotRun(Exception):
-    def __init__(self, failure: Failure, error: str) -> None:
-        self.outcome = Outcome(failure=failure, error=error)
 
 
 class TurnRun:
@@ -92,9 +93,11 @@ class TurnRun:
             await asyncio.wait([attempt])
             self._countdown.cancel()
             self._agent.recorder.end()
+        if attempt.cancelled():
+            return replace(_STOPPED, usage=self._report.outcome.usage)
         try:
-            return _STOPPED if attempt.cancelled() else attempt.result()
-        except _CannotRun as refusal:
+            return attempt.result()
+        except CannotRun as refusal:
             return refusal.outcome
 
     async def _until_done_or_stopped(self, attempt: asyncio.Task[Outcome]) -> None:
@@ -110,37 +113,41 @@ class TurnRun:
                 raise NotStarted
 
     async def _attempt(self) -> Outcome:
-        node, task = self._node, self._task()
+        node, work, task = self._node, self._work, self._task()
         if why := self._work.budget.overrun():
             await self._start()
-            raise _CannotRun(why.code, why.error)
+            raise CannotRun(why.code, why.error)
         while True:
             self._report.route = route = await node.router.place(task)
             if route.provider is None:
                 await self._start()
-                raise _CannotRun(Failure.PROVIDER_UNAVAILABLE, route.reason)
+                raise CannotRun(Failure.PROVIDER_UNAVAILABLE, route.reason)
             provider = node.catalog.get(route.provider)
-            async with self._agent.room_on(provider):
+            if not provider.metadata.local and (work.params.verify or work.session.checkout):
                 await self._start()
-                self._prepare_directory()
+                problem = f"`verify` and `isolation` need a local agent, and {provider.id} is not."
+                raise CannotRun(Failure.PROVIDER_UNAVAILABLE, problem)
+            async with self._agent.room_on(provider, self._work.session):
+                await self._start()
+                await prepare_directory(node, self._work)
                 try:
                     conversation = await self._agent.ready(provider, self._work.session)
                 except ProviderError as error:
                     if not error.only_here:
                         node.catalog.report(provider.id, error.health)
                     if route.named:
-                        raise _CannotRun(Failure.PROVIDER_UNAVAILABLE, str(error)) from error
+                        raise CannotRun(Failure.PROVIDER_UNAVAILABLE, str(error)) from error
                     task = replace(task, failed=(*task.failed, (provider.id, str(error))))
                 else:
                     return await self._send(provider, route, conversation)
 
     def _task(self) -> Task:
         session, params = self._work.session, self._work.params
-        workspace = defaults_for(session.user, session.directory, self._node.settings.workspaces)
+        workspace = defaults_for(session.user, session.home, self._node.settings.workspaces)
         return Task(
             caller=self._work.caller,
             prompt=params.task_prompt,
-            directory=None if session.scratch else Path(session.directory),
+            directory=None if session.scratch else Path(session.home),
             routing=params.routing or RoutingParams(),
             provider=params.provider,
             model=params.model,
@@ -158,18 +165,6 @@ class TurnRun:
             )
         self._countdown.run()
 
-    def _prepare_directory(self) -> None:
-        try:
-            check_directory(self._work.session, self._node.settings.workspaces)
-        except BridgeError as error:
-            raise _CannotRun(Failure.WORKSPACE_NOT_FOUND, error.message) from error
-        directory = Path(self._work.session.directory)
-        if self._work.session.scratch:
-            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # An agent of another session may have put a link in its place.
-        if not directory.is_dir() or directory.resolve() != directory:
-            raise _CannotRun(Failure.WORKSPACE_NOT_FOUND, f"{directory} no longer exists.")
-
     async def _attachments(self, provider: Provider) -> list[Attachment]:
         turn, directory = self._work.turn, Path(self._work.session.directory)
         if not turn.has_attachments:
@@ -182,7 +177,7 @@ class TurnRun:
         except OSError as error:
             where = directory.joinpath(*attachments.FOLDER)
             problem = f"Attachments cannot be saved in {where}: {error.strerror}."
-            raise _CannotRun(Failure.ATTACHMENT_FAILED, problem) from error
+            raise CannotRun(Failure.ATTACHMENT_FAILED, problem) from error
         return files
 
     async def _send(self, provider: Provider, route: Route, conversation: Conversation) -> Outcome:
@@ -211,15 +206,65 @@ class TurnRun:
             Origin.of(work.session, work.turn), self._requests.ask, report.activity, self._stop
         )
         self._sending = conversation
-        outcome = await conversation.send(message)
+        with self._then_warming(provider):
+            report.outcome = outcome = await conversation.send(message)
         self._sending = None
-        agent.recorder.end()
         report.model_in_use = conversation.model
-        if outcome.failure is Failure.AUTH_REQUIRED:
-            node.catalog.report(provider.id, Health("unauthenticated", outcome.error or ""))
-        elif outcome.stop_reason == "end_turn" and outcome.failure is None:
-            node.catalog.confirm(provider.id)
+        if heard := report.activity.first_text_at:
+            node.observers.note_first_text(provider.id, heard - work.turn.created_at)
+        answered = outcome.stop_reason == "end_turn" and outcome.failure is None
+        # Each user has logins of their own, and the catalog speaks of the owner's.
+        if work.caller.is_owner or not local:
+            if outcome.failure is Failure.AUTH_REQUIRED:
+                node.catalog.report(
+                    provider.id, Health("unauthenticated", outcome.error or "", _LOG_IN)
+                )
+            elif answered:
+                node.catalog.confirm(provider.id)
+        if work.params.verify and not self._told_to_stop:
+            outcome = await self._verify(outcome, work.params.verify)
+        agent.recorder.end()
         return outcome
+
+    @contextmanager
+    def _then_warming(self, provider: Provider) -> Iterator[None]:
+        """Have a spare started for the next session like this one, once this one is under way."""
+        session = self._work.session
+        if session.agent_ref or session.checkout or not provider.metadata.local:
+            yield
+            return
+        habits = [Habit(session.user, provider.id, None if session.scratch else session.directory)]
+
+        def expect() -> None:
+            if habits:
+                self._agent.spares.expect(habits.pop())
+
+        timer = self._node.clock.call_later(WARMING_DELAY, expect)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            expect()
+
+    async def _verify(self, outcome: Outcome, command: str) -> Outcome:
+        node, report = self._node, self._report
+        # First, so that what the command leaves behind is not taken for the agent's work.
+        await self._collect_artifacts()
+        refused = await node.store.read(self._work.refusals)
+        if (ending := conclude(outcome, None, report.activity, refused)).code:
+            return outcome
+        # The command is the caller's, and does not count against the agent's budget.
+        report.activity.budget.max_tool_calls = None
+        spec = spec_of(node, self._work.session)
+        outcome = replace(outcome, stop_reason=ending.stop_reason)
+        return await verify(node.confinement, spec, self._agent.recorder, command, outcome)
+
+    async def _collect_artifacts(self) -> None:
+        agent, report = self._agent, self._report
+        if self._watch and report.artifacts is None:
+            report.artifacts = await self._node.changes.collect(self._watch, agent.last_artifacts)
+            agent.last_artifacts = report.artifacts
+            report.activity.acted |= bool(report.artifacts.files)
 
     async def _wind_down(self) -> None:
         """All that must be true by the time that the turn is reported as over."""
@@ -230,10 +275,7 @@ class TurnRun:
             await agent.stop()
         elif failure:
             agent.keep_log()
-        if self._watch:
-            report.artifacts = await self._node.changes.collect(self._watch, agent.last_artifacts)
-            agent.last_artifacts = report.artifacts
-            report.activity.acted |= bool(report.artifacts.files)
+        await self._collect_artifacts()
         task = self._task()
         if report.route and task.routing.routing_mode == "auto":
             answer = await self._node.store.record(
@@ -243,7 +285,7 @@ class TurnRun:
                 await self._node.router.remember(task, report.route, answer)
 
     def _wait_for_person(self, waiting: bool) -> None:
-        if self._sending is None:
+        if not self._agent.recorder.in_turn:
             return
         self._node.slots.mark(self._agent.slot, Use.WAITING if waiting else Use.BUSY)
         if waiting:

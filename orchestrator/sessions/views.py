@@ -9,6 +9,7 @@ from contract.sessions import Session, SessionRef, WaitingOn
 from contract.settings import Settings
 from contract.turns import Turn
 from contract.wire import moment
+from orchestrator.checkouts.layout import Worktree
 from orchestrator.files import artifacts
 from orchestrator.sessions.endings import refusal_lines
 from orchestrator.store.rows import Ending, SessionRow, TurnRow
@@ -31,6 +32,10 @@ def existing_session(tx: Tx, key: int) -> SessionRow:
     return session
 
 
+def branch_of(session: SessionRow) -> str | None:
+    return Worktree(session.checkout).branch if session.checkout else None
+
+
 def check_offset(session: SessionRow, after: int) -> None:
     first, last = session.trimmed_offset, session.last_offset
     if not first <= after <= last:
@@ -42,7 +47,7 @@ def session_view(
     tx: Tx, session: SessionRow, phase: WaitingOn | None, settings: Settings
 ) -> Session:
     """`phase` is what the session's runner says that it is waiting on."""
-    workspace = defaults_for(session.user, session.directory, settings.workspaces)
+    workspace = defaults_for(session.user, session.home, settings.workspaces)
     turns = tx.turns.open(session.key)
     pending = tx.approvals.pending_ids_in(session.key) if turns else []
     return Session(
@@ -61,6 +66,7 @@ def session_view(
         permission=session.permission or workspace.permission or "ask",
         agent_mode=session.agent_mode,
         working_directory=session.directory,
+        branch=branch_of(session),
         usage=session.usage,
         created_at=moment(session.created_at),
         last_activity_at=moment(session.last_activity_at),
@@ -94,6 +100,7 @@ def turn_view(tx: Tx, session: SessionRow, turn: TurnRow, settings: Settings) ->
         resolved_skills=turn.skills,
         resolved_model=turn.model or "",
         working_directory=session.directory,
+        branch=branch_of(session),
         usage=ending.usage,
         artifacts=[artifacts.view(row, turn.turn_id, download_path) for row in found.files],
         artifacts_truncated=found.truncated,

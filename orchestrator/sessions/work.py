@@ -13,6 +13,7 @@ from orchestrator.sessions import lifecycle
 from orchestrator.sessions.budget import Budget
 from orchestrator.sessions.endings import Activity, conclude
 from orchestrator.sessions.transcript import retell
+from orchestrator.store.approvals import ApprovalRow
 from orchestrator.store.rows import Artifacts, Execution, Origin, SessionRow, Stop, TurnRow
 from orchestrator.store.transaction import Tx
 from routing.skills import skills_note
@@ -21,6 +22,13 @@ from routing.task import Route
 
 class NotStarted(Exception):
     """The turn is still queued, but no longer ours to start."""
+
+
+class CannotRun(Exception):
+    """The turn fails before its prompt has gone out."""
+
+    def __init__(self, failure: Failure, error: str) -> None:
+        self.outcome = Outcome(failure=failure, error=error)
 
 
 @dataclass(slots=True)
@@ -91,6 +99,7 @@ class Work:
             model=turn.model or route.model,
             mode=turn.agent_mode or "default",
             thinking=self.params.thinking,
+            read_only=turn.permission == "read-only",
             attachments=tuple(attachments),
             follows_unfinished=session.unfinished and not blank,
         )
@@ -110,6 +119,10 @@ class Work:
         session, turn = self._open(tx)
         if session and turn:
             lifecycle.stop(tx, session, turn, why)
+
+    def refusals(self, tx: Tx) -> list[ApprovalRow]:
+        turn = tx.turns.get(self.turn.key)
+        return tx.approvals.refused_in(turn) if turn else []
 
     def answer_if_successful(self, tx: Tx, report: Report, max_chars: int) -> str | None:
         session, turn = self._open(tx)

@@ -10,7 +10,8 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from contract.errors import SetupError
 from orchestrator.locks import exclusive
-from orchestrator.store.migrate import migrate, require_current
+from orchestrator.store.backup import copy_store
+from orchestrator.store.migrate import REVISIONS, migrate, require_current, revision_of
 
 # One writer and the readers.
 CONNECTIONS = 3
@@ -34,7 +35,7 @@ class Database:
     """A migrated SQLite file that no other bridge has open."""
 
     def __init__(self, path: Path, *, visiting: bool = False) -> None:
-        """A command that is only `visiting` leaves the file to the bridge that may be serving it."""
+        """A `visiting` command leaves the file to the bridge that may be serving it."""
         with ExitStack() as opened:
             try:
                 if visiting:
@@ -53,6 +54,9 @@ class Database:
                 opened.callback(self.engine.dispose)
                 event.listen(self.engine, "connect", _prepare)
                 with self.engine.connect() as connection:
+                    old = revision_of(connection)
+                    if old in REVISIONS[:-1] and not visiting:
+                        copy_store(path, Path(f"{path}.format-{old}"))
                     self.begin_write(connection, durable=True)
                     (require_current if visiting else migrate)(connection)
                     connection.commit()

@@ -43,6 +43,16 @@ class LinkRow(Struct):
     expires_at: float
 
 
+class Checkout(Struct):
+    """A worktree of a session's own."""
+
+    # The directory that was asked for, and the root of the repository that holds it.
+    source: str
+    repository: str
+    path: str
+    base_ref: str = "HEAD"
+
+
 class SessionRow(Struct, kw_only=True):
     key: int = 0
     user: str
@@ -70,6 +80,16 @@ class SessionRow(Struct, kw_only=True):
     # The log holds the offsets after `trimmed_offset`, up to `last_offset`.
     trimmed_offset: int = 0
     last_offset: int = 0
+    checkout: Checkout | None = None
+    # The checkout's, in a column that can be searched.
+    source: str | None = None
+    # What `session.diff` compares with: the worktree's base, or HEAD when the session began.
+    base_commit: str | None = None
+
+    @property
+    def home(self) -> str:
+        """The directory that the user named, which decides the workspace."""
+        return self.source or self.directory
 
 
 class Execution(Struct, frozen=True, omit_defaults=True):

@@ -51,11 +51,12 @@ class SessionQueries:
         for column, wanted in (
             (_c.user, user),
             (_c.provider, filters.provider),
-            (_c.directory, filters.working_directory),
             (_c.thread_id, filters.thread_id),
         ):
             if wanted is not None:
                 query = query.where(column == wanted)
+        if directory := filters.working_directory:
+            query = query.where((_c.directory == directory) | (_c.source == directory))
         for word in (filters.query or "").split():
             # As the title is stored: inside a JSON string.
             packed = msgspec.json.encode(word).decode()[1:-1]
@@ -70,11 +71,20 @@ class SessionQueries:
         query = query.order_by(_c.last_turn_at.desc(), _c.key.desc()).limit(limit)
         return _rows.all(self._sql, query)
 
-    def any_under(self, directory: str) -> bool:
+    def any_under(self, directory: str, besides: int = 0) -> bool:
         # A range, unlike LIKE, can use the index. "0" is the character after "/".
         inside = (_c.directory > f"{directory}/") & (_c.directory < f"{directory}0")
-        query = select(_c.key).where((_c.directory == directory) | inside).limit(1)
+        query = (
+            select(_c.key).where((_c.directory == directory) | inside, _c.key != besides).limit(1)
+        )
         return self._sql.fetch(query).first() is not None
+
+    def unused(
+        self, since: float, after: int, limit: int, *, scratch_only: bool
+    ) -> list[SessionRow]:
+        query = select(sessions).where(_c.last_activity_at < since, _c.key > after, ~_busy)
+        query = query.where(_c.scratch) if scratch_only else query
+        return _rows.all(self._sql, query.order_by(_c.key).limit(limit))
 
     def agent_log(self, key: int) -> str:
         query = select(agent_logs.c.tail).where(agent_logs.c.session_key == key)

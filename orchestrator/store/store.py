@@ -8,6 +8,7 @@ have no effect outside its transaction.
 import asyncio
 import queue
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -53,6 +54,7 @@ class Store:
         self._loop = asyncio.get_running_loop()
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._closing = False
+        self._insisting = True
         self.reactors: list[Reactor] = []
         self._readers = ThreadPoolExecutor(CONNECTIONS - 1, "store-reader")
         self._writer = threading.Thread(target=self._write_all, name="store-writer")
@@ -74,6 +76,10 @@ class Store:
     def record(self, job: Callable[[Tx], T], *, durable: bool = False) -> asyncio.Future[T]:
         """Submit what has already happened. It waits, in order, until the store can take it."""
         return self._submit(job, durable, insist=True)
+
+    def stop_insisting(self) -> None:
+        """From now on, a record that cannot be stored fails like any other job."""
+        self._insisting = False
 
     async def close(self) -> None:
         """Finish the jobs submitted so far."""
@@ -106,7 +112,7 @@ class Store:
             more = True
             while more:
                 fresh, more = self._gather(RETRY_SECONDS if held else None)
-                held = self._write(connection, held + fresh, may_retry=more)
+                held = self._write(connection, held + fresh, may_retry=more and self._insisting)
 
     def _gather(self, patience: float | None) -> tuple[list[_Job], bool]:
         """The jobs that are waiting, and whether more may come."""
@@ -145,6 +151,7 @@ class Store:
 
     def _attempt(self, connection: Connection, jobs: list[_Job]) -> Tx | None:
         """Commit the jobs that have not failed. None if one failed half-way, to be left out."""
+        began = time.perf_counter()
         self._database.begin_write(connection, durable=any(job.durable for job in jobs))
         sql = Sql(connection, writing=True)
         tx = self._tx(sql)
@@ -162,6 +169,7 @@ class Store:
                     return None
         tx.log.flush()
         connection.commit()
+        tx.seconds = time.perf_counter() - began
         return tx
 
     def _announce(self, tx: Tx | None, jobs: list[_Job]) -> None:

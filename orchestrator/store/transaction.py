@@ -29,12 +29,16 @@ class Tx:
         self.accounts = AccountQueries(sql)
         self.schedules = ScheduleQueries(sql)
         self.webhooks = WebhookQueries(sql)
+        self.facts: list[Fact] = []
+        # How long it took, once it has committed.
+        self.seconds = 0.0
         self.signals: set[Signal] = set()
 
     def signal(self, topic: Topic, key: int = 0) -> None:
         self.signals.add((topic, key))
 
     def tell(self, fact: Fact) -> None:
+        self.facts.append(fact)
         for react in self._reactors:
             react(self, fact)
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 import msgspec
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
 from contract.turns import TurnParams, TurnStatus
 from orchestrator.store.queries import Mapper, Sql
@@ -51,6 +51,10 @@ class TurnQueries:
         # Filtered here, so that the database reads the open turns and not all of the user's.
         query = select(_c.session_key, _c.user).where(_c.ended_at.is_(None))
         return sorted({key for key, whose in self._sql.fetch(query) if user in (None, whose)})
+
+    def count_open(self) -> dict[TurnStatus, int]:
+        query = select(_c.status, func.count()).where(_c.ended_at.is_(None)).group_by(_c.status)
+        return {status: count for status, count in self._sql.fetch(query)}  # noqa: C416
 
     def add(
         self, turn: TurnRow, params: TurnParams, execution: Execution, files: list[AttachmentRow]

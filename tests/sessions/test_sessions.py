@@ -1,11 +1,7 @@
-"""Reading sessions: who sees them, what they wait on, and their agents' lives."""
-
-import psutil
+"""Reading sessions: who sees them, and what they wait on."""
 
 from tests.support.rpc import eventually
 from tests.support.scripted_agent import script
-
-PID = script("say(str(os.getpid()))")
 
 
 async def test_a_stuck_turn_says_what_it_waits_on(start_bridge):
@@ -90,17 +86,14 @@ async def test_list_pages_from_the_last_used_and_filters(bridge, socket):
     assert (await socket.refusal("session.list", cursor="zz")).code == "INVALID_PARAMS"
 
 
-async def test_the_longest_idle_agent_makes_room(start_bridge):
-    socket = await (await start_bridge(runtime={"max_live": 2})).connect()
-    pids = {name: int((await socket.turn(PID, name))["output"]) for name in "abc"}
-    assert [psutil.pid_exists(pid) for pid in pids.values()] == [False, True, True]
-    assert (await socket.turn("back", "a"))["output"] == "echo: back"
-
-
-async def test_an_agent_is_stopped_once_it_has_been_idle_for_long(start_bridge, clock):
-    socket = await (await start_bridge(runtime={"idle_ttl": 600})).connect()
-    pid = int((await socket.turn(PID))["output"])
-    await eventually(lambda: clock.has_timer(600))
-    clock.advance(601)
-    await eventually(lambda: not psutil.pid_exists(pid))
-    assert (await socket.turn("back"))["output"] == "echo: back"
+async def test_list_searches_ids_and_titles(socket):
+    await socket.turn('Fix the "100%" bug', "a")
+    await socket.turn("Write docs", "nightly-b")
+    for query, found in [
+        ("FIX bug", ["a"]),
+        ('"100%"', ["a"]),
+        ("%", ["a"]),
+        ("night", ["nightly-b"]),
+    ]:
+        page = await socket.call("session.list", query=query)
+        assert [session["sessionId"] for session in page["sessions"]] == found

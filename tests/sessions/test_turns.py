@@ -207,3 +207,31 @@ async def test_metadata_comes_back_with_the_turn_and_is_bounded(socket):
 async def test_admission_refuses_a_request_with_no_identity(bridge):
     with pytest.raises(BridgeError, match="needs a user"):
         await bridge.core.sessions.admit(None, TurnParams(task_prompt="x"), Execution())
+
+
+async def test_session_get_agrees_with_the_log_at_every_moment(socket):
+    await socket.turn("first", wait=False)
+    turns = asyncio.gather(*(socket.turn(script("say(ask())")) for _ in range(4)))
+    snapshots = []
+    while not turns.done():
+        snapshots.append(await socket.call("session.get", sessionId="s"))
+        for approval_id in snapshots[-1]["pendingApprovals"]:
+            await socket.call("approval.decide", approvalId=approval_id, decision="allow")
+    log = await socket.log()
+    for snapshot in snapshots:
+        so_far = log[: snapshot["offset"]]
+        ended = {e["turnId"] for e in so_far if e.get("event") == "completed"}
+        waiting = [
+            e["turnId"] for e in so_far if e["type"] == "prompt" and e["turnId"] not in ended
+        ]
+        approvals = {e["approval"]["approvalId"]: e["approval"] for e in so_far if "approval" in e}
+        assert statuses(so_far).count("started") - len(ended) in (0, 1)
+        assert snapshot["status"] == ("running" if waiting else "idle")
+        assert (snapshot["turnId"], snapshot["queued"]) == (
+            next(iter(waiting), None),
+            len(waiting[1:]),
+        )
+        assert snapshot["pendingApprovals"] == [
+            k for k, a in approvals.items() if a["status"] == "pending"
+        ]
+    assert any(snapshot["queued"] for snapshot in snapshots)

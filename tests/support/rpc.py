@@ -4,10 +4,11 @@ import asyncio
 import inspect
 import itertools
 import json
+import os
 
 from websockets.exceptions import ConnectionClosed
 
-PATIENCE = 60
+PATIENCE = int(os.environ.get("TEST_PATIENCE", 60))
 FINAL = {"completed", "failed", "cancelled", "interrupted", "unavailable"}
 
 

@@ -16,7 +16,7 @@ from sqlalchemy import (
 
 from contract.turns import TurnParams, TurnStatus, Usage
 from contract.wire import Json
-from orchestrator.store.rows import Artifacts, Ending, Execution, Stop
+from orchestrator.store.rows import Artifacts, Checkout, Ending, Execution, Stop
 from orchestrator.store.tables.columns import (
     Key,
     Packed,
@@ -51,9 +51,13 @@ sessions = Table(
     required("usage", Packed(Usage)),
     required("trimmed_offset", BigInteger),
     required("last_offset", BigInteger),
+    Column("checkout", Packed(Checkout)),
+    Column("source", Text),
+    Column("base_commit", Text),
     Index("sessions_by_id", "user", "session_id", unique=True),
     Index("sessions_by_use", "user", "last_turn_at", "key"),
     Index("sessions_by_age", "last_turn_at", "key"),
+    Index("sessions_by_source", "source"),
     Index("sessions_by_directory", "directory", "last_turn_at"),
     # Cursors and runners hold keys, so the key of a deleted session must never come back.
     sqlite_autoincrement=True,
