@@ -20,7 +20,7 @@ from routing.reading import read_prompt
 from routing.rules import Rules
 from routing.task import AUTO, Route, SkillChoice, Task
 
-__all__ = ["Route", "Router", "Task", "check"]
+__all__ = ["Route", "Router", "Task"]
 
 logger = structlog.get_logger()
 
