@@ -24,6 +24,7 @@ def build_providers(
     confinement: Confinement | None = None,
 ) -> list[Provider]:
     """The enabled providers, in routing order. Nothing is started or looked up yet."""
+    confinement = confinement or Confinement(settings, data_dir, (), environ)
     remotes = {each.id: each for each in remote_providers(settings, environ)}
     presets = dict(PRESETS)
     for name, own in settings.providers.items():
@@ -37,7 +38,7 @@ def build_providers(
             presets[name] = Preset()
     presets[DEMO] = Demo()
     agents: dict[str, Provider] = {
-        name: LocalAgent(name, preset, settings, data_dir, environ, automatic=name != DEMO)
+        name: LocalAgent(name, preset, settings, data_dir, confinement, automatic=name != DEMO)
         for name, preset in presets.items()
         if name not in settings.providers or settings.providers[name].enabled
     }

@@ -11,6 +11,7 @@ from contract.approvals import Action
 from contract.events import Event, TextEvent
 from contract.providers import Health, ProviderMetadata
 from contract.settings import McpServer
+from contract.terminals import Terminal
 from contract.turns import AgentMode, Failure, Usage
 
 
@@ -101,7 +102,7 @@ class Listener(Protocol):
         """More of the answer or of the reasoning. Join what arrived together into one call."""
 
     def event(self, event: Event) -> None:
-        """A tool, plan, commands, content or usage event."""
+        """A tool, plan, commands, content, terminal or usage event."""
 
     def mode_changed(self, mode: AgentMode) -> None:
         """The agent entered or left plan mode by itself."""
@@ -154,6 +155,17 @@ class Conversation(Protocol):
 
     async def close(self) -> None:
         """Stop the agent and all that it started, in bounded time. Safe to repeat."""
+
+
+@runtime_checkable
+class HasTerminals(Protocol):
+    """A conversation for whose agent the bridge runs commands."""
+
+    def terminals(self) -> list[Terminal]:
+        """Those that the agent has not released, oldest first."""
+
+    async def stop_terminal(self, terminal_id: str) -> bool:
+        """End its command, and wait for that. False if no such command is running."""
 
 
 class Provider(Protocol):

@@ -75,6 +75,19 @@ class ContentEvent(BaseEvent, tag="content"):
     content: Json
 
 
+class TerminalEvent(BaseEvent, tag="terminal"):
+    """A command that the bridge runs for the agent has started, written something or ended."""
+
+    terminal_id: str
+    event: Literal["started", "output", "exited"]
+    command: str | None = None
+    output: str | None = None
+    exit_code: int | None = None
+    signal: str | None = None
+    # What it wrote past `limits.terminal_bytes`. The end of that is in this event's `output`.
+    omitted_bytes: int = 0
+
+
 class ApprovalEvent(BaseEvent, tag="approval"):
     approval: Approval
 
@@ -103,6 +116,7 @@ Event = (
     | PlanEvent
     | CommandsEvent
     | ContentEvent
+    | TerminalEvent
     | ApprovalEvent
     | UsageEvent
     | StatusEvent

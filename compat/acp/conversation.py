@@ -11,6 +11,7 @@ from compat.acp.inbox import Inbox
 from compat.acp.peer import AUTH_REQUIRED, AgentFailure, Link, Peer, RpcError, as_object
 from compat.acp.quirks import Quirks, TurnTrace
 from compat.acp.selectors import Category, Selector, plain_modes, read_selectors
+from compat.acp.terminals import Terminals
 from compat.provider import Listener, Message, Outcome
 from contract.turns import AgentMode, Failure, Usage
 from contract.wire import Json
@@ -26,6 +27,7 @@ INITIALIZE: Json = {
 LINGER_SECONDS = 0.3
 QUIET_SECONDS = 0.03
 MAX_SETTLE_SECONDS = 3
+DELETE_SECONDS = 5
 MAX_ERROR_CHARS = 2000
 MAX_LISTED_MODELS = 30
 
@@ -40,6 +42,7 @@ class AcpConversation:
         listener: Listener,
         quirks: Quirks,
         mask: Callable[[str], str],
+        terminals: Terminals | None = None,
     ) -> None:
         self.ref = ""
         self.restored = False
@@ -53,7 +56,12 @@ class AcpConversation:
         self._modes = quirks.modes or {}
         self._mode: AgentMode = "default"
         self._usage_so_far = Usage()
-        self._inbox = Inbox(connect, directory, listener, quirks, mask, self._settings_changed)
+        self._client_capabilities = INITIALIZE["clientCapabilities"] | (
+            {"terminal": True} if terminals else {}
+        )
+        self._inbox = Inbox(
+            connect, directory, listener, quirks, mask, self._settings_changed, terminals
+        )
         self._peer = self._inbox.peer
 
     @property
@@ -76,7 +84,8 @@ class AcpConversation:
         """Shake hands, then reload `resume` or else start afresh. Raises `AgentFailure`."""
         try:
             await self._initialize()
-            params = {"cwd": str(self._directory), "mcpServers": []} | self._quirks.session_params()
+            params = {"cwd": str(self._directory), "mcpServers": self._mcp_servers()}
+            params |= self._quirks.session_params()
             state = await self._reload(resume, params) if resume else None
             self.restored = state is not None
             if state is None:
@@ -120,10 +129,13 @@ class AcpConversation:
         return {}
 
     async def discard(self) -> None:
-        """Take the session out of the agent's own history, if the agent can do that."""
-        if self._offers("delete") and self._quirks.deletes:
-            with suppress(RpcError):
-                await self._request("session/delete", {})
+        try:
+            if self.ref and not self.restored and self._offers("delete") and self._quirks.deletes:
+                with suppress(RpcError, AgentFailure, TimeoutError):
+                    async with asyncio.timeout(DELETE_SECONDS):
+                        await self._request("session/delete", {})
+        finally:
+            await self.close()
 
     async def close(self) -> None:
         if self._inbox.turn.prompting:
@@ -131,8 +143,12 @@ class AcpConversation:
         self._inbox.end_turn(finished=False)
         await self._peer.close()
 
+    def _mcp_servers(self) -> list[Json]:
+        return []
+
     async def _initialize(self) -> None:
-        reply = await self._peer.request("initialize", INITIALIZE)
+        hello = INITIALIZE | {"clientCapabilities": self._client_capabilities}
+        reply = await self._peer.request("initialize", hello)
         if (spoken := reply.get("protocolVersion")) != PROTOCOL_VERSION:
             reason = f"The agent speaks ACP version {spoken!s:.20}, not {PROTOCOL_VERSION}."
             raise AgentFailure(Failure.AGENT_ERROR, reason)

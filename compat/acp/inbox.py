@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from compat.acp import questions, tools, updates
 from compat.acp.framing import Run, mend
 from compat.acp.peer import METHOD_NOT_FOUND, Link, Peer, RequestId, RpcError, as_object
 from compat.acp.quirks import Quirks, TurnTrace
+from compat.acp.terminals import Terminals
 from compat.provider import Answer, Listener, Verdict
 from contract.events import CommandsEvent, DeltaEvent, TextEvent, UsageEvent
 from contract.wire import Json
@@ -31,7 +33,9 @@ class Inbox:
         quirks: Quirks,
         mask: Callable[[str], str],
         settings_changed: Callable[[Json], None],
+        terminals: Terminals | None,
     ) -> None:
+        self._terminals = terminals
         self._directory = directory
         self._listener = listener
         self._quirks = quirks
@@ -78,17 +82,26 @@ class Inbox:
                 self.notices[method] = params
 
     def request_received(self, request_id: RequestId, method: str, params: Json) -> None:
+        granted = False
         if method == "session/request_permission":
             question = self._permission_question(params)
         elif method == "elicitation/create":
             question = questions.elicitation_question(params)
+        elif self._terminals and method == "terminal/create":
+            question, granted = self._terminals.question(params)
+        elif self._terminals and method.startswith("terminal/"):
+            self._terminals.serve(method, params, partial(self.peer.reply, request_id))
+            return
         else:
             raise RpcError(METHOD_NOT_FOUND, "Method not found")
         self._withdraw(request_id)
-        if self.turn.cancelled or not self.live:
+        if self.turn.cancelled or not self.live or self.peer.lost:
             self._respond(request_id, question, _WITHDRAWN)
             return
         self.turn.produced = True
+        if granted:
+            self._respond(request_id, question, Answer(Verdict.ALLOW))
+            return
         answer = self._listener.ask(question.action, self._quirks.patience)
         self._asking[request_id] = question, answer
         answer.add_done_callback(partial(self._answered, request_id))
@@ -101,6 +114,8 @@ class Inbox:
 
     def connection_lost(self) -> None:
         self.withdraw_questions()
+        if self._terminals:
+            self._terminals.stop_all()
 
     def withdraw_questions(self) -> None:
         for request_id in list(self._asking):
@@ -110,6 +125,8 @@ class Inbox:
         """Close whatever the agent left open. Unless it `finished`, open calls have failed."""
         self._flush_half()
         self.withdraw_questions()
+        if self._terminals:
+            self._terminals.end_turn(cancelled=self.turn.cancelled)
         for call_id, call in list(self._calls.items()):
             if tools.is_open(call):
                 refused = call_id in self.turn.refused
@@ -164,7 +181,14 @@ class Inbox:
         requested = {key: value for key, value in requested.items() if value}
         call = tools.merge(open_calls.get(str(requested.get("toolCallId")), {}), requested)
         options = self._quirks.offered_options(tools.objects(params.get("options")))
-        return questions.permission_question(tools.to_action(call, self._directory), options)
+        question = questions.permission_question(tools.to_action(call, self._directory), options)
+        return replace(question, respond=partial(self._permission_result, question))
+
+    def _permission_result(self, question: questions.Question, answer: Answer) -> tuple[Json, bool]:
+        result, allowed = question.respond(answer)
+        if allowed and self._terminals:
+            self._terminals.note_allowed(question.action)
+        return result, allowed
 
     def _answered(self, request_id: RequestId, answer: asyncio.Future[Answer]) -> None:
         if request_id in self._asking and self._asking[request_id][1] is answer:
@@ -179,7 +203,11 @@ class Inbox:
             self._respond(request_id, question, _WITHDRAWN)
 
     def _respond(self, request_id: RequestId, question: questions.Question, answer: Answer) -> None:
-        result, allowed = question.respond(answer)
+        try:
+            result, allowed = question.respond(answer)
+        except RpcError as error:
+            self.peer.refuse(request_id, error)
+            return
         if not allowed:
             self.turn.refused.add(question.action.tool_call_id or "")
         self.peer.reply(request_id, result)

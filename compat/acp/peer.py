@@ -115,6 +115,9 @@ class Peer:
     def reply(self, request_id: RequestId, result: Json) -> None:
         self._write(id=request_id, result=result)
 
+    def refuse(self, request_id: RequestId, error: RpcError) -> None:
+        self._write(id=request_id, error={"code": error.code, "message": error.message})
+
     def feed(self, lines: bytes) -> None:
         """Take whole messages, one a line."""
         for item in decode(lines):
@@ -153,7 +156,7 @@ class Peer:
                 try:
                     self._handler.request_received(request_id, method, params)
                 except RpcError as error:
-                    self._write(id=request_id, error={"code": error.code, "message": error.message})
+                    self.refuse(request_id, error)
             case {"method": str(method)}:
                 self._handler.notification_received(method, params)
             case {"id": int(request_id)} if request_id in self._waiting:

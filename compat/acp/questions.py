@@ -18,6 +18,7 @@ from contract.wire import Json, decode_json
 class Question:
     action: Action
     # Gives the JSON-RPC result for an answer, and whether that result lets the agent go ahead.
+    # It raises `RpcError` where the reply is to be an error.
     respond: Callable[[Answer], tuple[Json, bool]]
 
 

@@ -5,7 +5,8 @@ import re
 from compat.acp.conversation import AcpConversation
 from compat.acp.peer import AUTH_REQUIRED, AgentFailure, RpcError
 from compat.presets.preset import Package, Preset
-from compat.process.stdio import Launch
+from compat.process.child import Launch
+from compat.sandbox.cell import Cell
 from contract.turns import Failure
 from contract.wire import Json
 
@@ -37,6 +38,7 @@ class Claude(Preset):
         *("DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DISABLE_AUTOUPDATER"),
     )
     login = "Run `{program} --cli auth login`, or set ANTHROPIC_API_KEY."
+    login_arguments = ("--cli", "auth", "login")
     modes = {"default": {"mode": "default"}, "plan": {"mode": "plan"}}
     unlisted_models = re.compile(r"\S*claude-\S+|opus|sonnet|haiku")
     slash_commands = frozenset({"compact", "context", "init"})
@@ -46,7 +48,7 @@ class Claude(Preset):
     def session_params(self) -> Json:
         return {"_meta": {"claudeCode": {"options": OPTIONS}}}
 
-    async def verify(self, launch: Launch, conversation: AcpConversation) -> None:
+    async def verify(self, launch: Launch, cell: Cell, conversation: AcpConversation) -> None:
         # Without a login it opens a session all the same, and fails the first prompt.
         status = conversation.notices.get("auth/status_update")
         if (status or await conversation.query("auth/status")).get("state") == "unauthenticated":

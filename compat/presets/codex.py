@@ -1,6 +1,7 @@
 """Codex, through its ACP adapter. It works in a read-only sandbox and asks to leave it."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,8 +10,10 @@ from pathlib import Path
 
 from compat.acp.peer import as_object
 from compat.acp.quirks import TurnTrace
-from compat.presets.preset import Package, Preset, home_path, json_variable, read_config, write_file
-from compat.process.stdio import Launch
+from compat.presets.preset import Package, Preset, home_path, json_variable, write_file
+from compat.process.child import Launch
+from compat.sandbox.cell import Cell
+from compat.sandbox.view import Access
 from contract.wire import Json
 
 # A command that an `allow` rule matches runs unasked and outside the sandbox.
@@ -29,6 +32,7 @@ class Codex(Preset):
         *("CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "OPENAI_*", "MODEL_PROVIDER"),
     )
     login = "Run `{program} cli login`."
+    login_arguments = ("cli", "login")
     modes = {
         "default": {"mode": "read-only", "collaboration_mode": "default"},
         "plan": {"mode": "read-only", "collaboration_mode": "plan"},
@@ -38,12 +42,13 @@ class Codex(Preset):
     instruction_files = ("AGENTS.override.md", "AGENTS.md")
     # It archives instead, and so stores a session that it would otherwise have dropped.
     deletes = False
+    state = {"home": Access.WRITE, "home/rules": Access.READ}
 
-    def named_variables(self, env: Mapping[str, str]) -> list[str]:
-        config = read_config(_home(env) / "config.toml")
+    def named_variables(self, cell: Cell) -> list[str]:
+        config = cell.read(_home(cell.env) / "config.toml")
         return re.findall(r"""\b(?:env_key|bearer_token_env_var)\s*=\s*["'](\w+)""", config)
 
-    def prepare(self, launch: Launch, state: Path) -> Launch:
+    def prepare(self, launch: Launch, cell: Cell) -> Launch:
         config = json_variable(launch.env, "CODEX_CONFIG")
         # Left alone, the adapter trusts the directory, and with it the rules, hooks and servers
         # in any `.codex` from the repository's root down.
@@ -54,8 +59,8 @@ class Codex(Preset):
         config["features"] = as_object(config.get("features")) | {"hooks": False}
         env = {"CODEX_CONFIG": json.dumps(config), "INITIAL_AGENT_MODE": "read-only"}
         home = _home(launch.env)
-        if rules := sorted(home.glob("rules/*.rules")):
-            env["CODEX_HOME"] = str(_mirror(home, rules, state / "home"))
+        if rules := cell.read(*sorted(home.glob("rules/*.rules"))):
+            env["CODEX_HOME"] = str(_mirror(home, rules, cell))
             env["CODEX_SQLITE_HOME"] = launch.env.get("CODEX_SQLITE_HOME", str(home))
         return replace(launch, env=launch.env | env)
 
@@ -78,12 +83,16 @@ def _home(env: Mapping[str, str]) -> Path:
     return home_path(env, "CODEX_HOME", ".codex").absolute()
 
 
-def _mirror(home: Path, rules: list[Path], mirror: Path) -> Path:
-    """Make `mirror` the user's Codex home, but for rules that ask where theirs allow."""
-    asking = re.sub(r"\bprefix_rule\b", "asking_rule", read_config(*rules))
+def _mirror(home: Path, rules: str, cell: Cell) -> Path:
+    """A mirror of the user's Codex home, but for rules that ask where theirs allow."""
+    mirror = cell.state / "home"
+    asking = re.sub(r"\bprefix_rule\b", "asking_rule", rules)
     write_file(mirror / "rules" / "default.rules", ASKING_RULE + asking)
-    (home / "sessions").mkdir(exist_ok=True)
-    for entry in home.iterdir():
+    with cell.directory(home) as opened:
         with suppress(FileExistsError):
-            (mirror / entry.name).symlink_to(entry)
+            os.mkdir("sessions", dir_fd=opened)
+        names = os.listdir(opened)  # noqa: PTH208 (a descriptor)
+    for name in names:
+        with suppress(FileExistsError):
+            (mirror / name).symlink_to(home / name)
     return mirror

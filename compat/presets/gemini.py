@@ -1,7 +1,7 @@
 """Gemini CLI. It is told not to trust the directory, and given a policy that outranks others."""
 
+import asyncio
 import re
-import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from http import HTTPStatus
@@ -9,9 +9,10 @@ from pathlib import Path
 
 from compat.acp.peer import RpcError
 from compat.acp.tools import text_of
-from compat.presets.preset import Package, Preset, home_path, read_config, write_file
+from compat.presets.preset import Package, Preset, home_path, write_file
+from compat.process.child import Launch
 from compat.process.environment import inherit
-from compat.process.stdio import Launch
+from compat.sandbox.cell import Cell
 from contract.turns import Failure
 from contract.wire import Json
 
@@ -48,17 +49,18 @@ class Gemini(Preset):
         *("GOOGLE_GENAI_*", "GOOGLE_*_BASE_URL"),
     )
     login = "Run `{program}` once and sign in, or set GEMINI_API_KEY."
+    login_arguments = ()
     modes = {"default": {"mode": "default"}, "plan": {"mode": "plan"}}
     unlisted_models = re.compile(r"gemini-\S+")
     slash_commands = frozenset({"about", "help"})
     keeps_unanswered_prompts = True
     instruction_files = ("GEMINI.md",)
 
-    def prepare(self, launch: Launch, state: Path) -> Launch:
-        policy = state / "ask.toml"
+    def prepare(self, launch: Launch, cell: Cell) -> Launch:
+        policy = cell.state / "ask.toml"
         write_file(policy, POLICY)
         # Where it has no trust it skips the user's own `.env`, the usual place for a key.
-        saved = dict(_ASSIGNMENT.findall(read_config(_home(launch.env) / ".env")))
+        saved = dict(_ASSIGNMENT.findall(cell.read(_home(launch.env) / ".env")))
         env = {"GEMINI_CLI_TRUST_WORKSPACE": "false", "GEMINI_RESTRICTED_MODE": "true"}
         env["GEMINI_CLI_NO_RELAUNCH"] = "true"
         return replace(
@@ -67,10 +69,19 @@ class Gemini(Preset):
             env=inherit(saved, self.variables) | launch.env | env,
         )
 
-    def forget(self, launch: Launch, ref: str) -> None:
-        for marker in _home(launch.env).glob("tmp/*/.project_root"):
-            if read_config(marker).strip() == str(launch.directory.resolve()):
-                shutil.rmtree(marker.with_name("chats"), ignore_errors=True)
+    async def forget(self, launch: Launch, cell: Cell, ref: str) -> None:
+        # Each start also leaves an empty chat under an id that it never tells. That one can be
+        # told from a live session's only in the probe's directory, where there is no other.
+        probing = launch.directory.is_relative_to(cell.state)
+
+        def remove_chats() -> None:
+            for marker in _home(launch.env).glob("tmp/*/.project_root"):
+                if cell.read(marker).strip() == str(launch.directory.resolve()):
+                    for chat in marker.parent.glob("chats/session-*"):
+                        if probing or chat.stem.endswith(f"-{ref[:8]}"):
+                            cell.remove(chat)
+
+        await asyncio.to_thread(remove_chats)
 
     def read_text(self, text: str) -> tuple[str, list[Json]]:
         modes = _MODE_NOTICE.findall(text)

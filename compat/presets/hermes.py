@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,11 +15,11 @@ from compat.presets.preset import (
     Package,
     Preset,
     home_path,
-    read_config,
     run_subcommand,
     write_file,
 )
-from compat.process.stdio import Launch
+from compat.process.child import Launch
+from compat.sandbox.cell import Cell
 from contract.turns import Failure
 from contract.wire import Json
 
@@ -33,9 +32,10 @@ _FAILURE_NOTICE = re.compile(f"{hermes_plugin.FAILED}(.*)", re.DOTALL)
 class Hermes(Preset):
     label = "Hermes"
     command = ("hermes", "acp")
-    package = Package("hermes-agent[acp]", "0.19.0")
+    package = Package("hermes-agent[acp,mcp]", "0.19.0")
     variables = ("HERMES_HOME", "HERMES_INFERENCE_*", *VENDOR_VARIABLES)
     login = "Run `{program} model` and choose a provider."
+    login_arguments = ("model",)
     modes = {"default": {"mode": "default"}}
     # It denies a request by itself after 60 s. The margin lets the bridge's expiry come first.
     patience = 58
@@ -45,30 +45,30 @@ class Hermes(Preset):
     # Resuming a session that it has lost makes a blank one, and says nothing.
     resumes = False
 
-    def named_variables(self, env: Mapping[str, str]) -> list[str]:
-        config = read_config(home_path(env, "HERMES_HOME", ".hermes") / "config.yaml")
+    def named_variables(self, cell: Cell) -> list[str]:
+        config = cell.read(home_path(cell.env, "HERMES_HOME", ".hermes") / "config.yaml")
         return re.findall(r"""(?:\$\{|key_env:\s*["']?)(\w+)""", config)
 
-    def prepare(self, launch: Launch, state: Path) -> Launch:
+    def prepare(self, launch: Launch, cell: Cell) -> Launch:
         # Hermes starts in the bridge's directory and takes the plugin for that project's own. So
         # the user's home stays as it is, and no file of the repository is in reach at start-up.
-        plugin = state / ".hermes" / "plugins" / PLUGIN
+        plugin = cell.state / ".hermes" / "plugins" / PLUGIN
         write_file(plugin / "plugin.yaml", f"name: {PLUGIN}\n")
         write_file(plugin / "__init__.py", Path(hermes_plugin.__file__).read_text())
-        managed = state / "managed"
+        managed = cell.state / "managed"
         write_file(
             managed / "config.yaml", json.dumps({"plugins": {"enabled": [PLUGIN], "disabled": []}})
         )
         env = {"HERMES_ENABLE_PROJECT_PLUGINS": "1", "HERMES_MANAGED_DIR": str(managed)}
         env["TERMINAL_CWD"] = str(launch.directory)
-        return replace(launch, env=launch.env | env, directory=state)
+        return replace(launch, env=launch.env | env, directory=cell.state)
 
-    async def verify(self, launch: Launch, conversation: AcpConversation) -> None:
+    async def verify(self, launch: Launch, cell: Cell, conversation: AcpConversation) -> None:
         if hermes_plugin.READY not in conversation.notices:
             raise AgentFailure(Failure.AGENT_ERROR, "It did not load the plugin that makes it ask.")
 
-    def forget(self, launch: Launch, ref: str) -> None:
-        run_subcommand(launch, "sessions", "delete", "--yes", ref)
+    async def forget(self, launch: Launch, cell: Cell, ref: str) -> None:
+        await run_subcommand(launch, cell, "sessions", "delete", "--yes", ref)
 
     def confirms_reload(self, reply: Json) -> bool:
         return "modes" in reply

@@ -9,26 +9,31 @@ from pathlib import Path
 from contract.errors import SetupError
 
 VERSION_TIMEOUT_SECONDS = 10
+# A version manager's shim names the program behind it.
+VERSION_ARGUMENTS = ("-p", "process.version + ' ' + process.execPath")
 
 
-def require_node(agent: str, oldest: int, path: str | None = None) -> Path:
-    """The `node` on `path`, if its major version is at least `oldest`. Raises `SetupError`."""
-    found = shutil.which("node", path=path)
+def require_node(agent: str, oldest: int) -> Path:
+    """The `node` on PATH, if its major version is at least `oldest`. Raises `SetupError`."""
+    found, report = shutil.which("node"), ""
+    if found:
+        with suppress(OSError, subprocess.TimeoutExpired):
+            report = subprocess.run(
+                [found, *VERSION_ARGUMENTS],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=VERSION_TIMEOUT_SECONDS,
+            ).stdout
+    return check_node(agent, oldest, found, report)
+
+
+def check_node(agent: str, oldest: int, found: str | None, report: str) -> Path:
+    """The same for a program that has printed `report` for `VERSION_ARGUMENTS`."""
     needs = f"{agent} needs Node {oldest} or newer"
     if found is None:
         raise SetupError(f"{needs}, and there is no node on PATH.")
-    try:
-        # A version manager's shim names the program behind it.
-        report = subprocess.run(
-            [found, "-p", "process.version + ' ' + process.execPath"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=VERSION_TIMEOUT_SECONDS,
-        ).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        report = ""
     if not (match := re.fullmatch(r"(v(\d+)\S*) (.+)\n", report)):
         raise SetupError(f"{needs}, and {found} does not run.")
     if int(match[2]) < oldest:

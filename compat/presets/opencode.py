@@ -4,7 +4,6 @@ import asyncio
 import json
 import re
 import secrets
-import shutil
 import socket
 import time
 from collections.abc import Mapping
@@ -22,11 +21,11 @@ from compat.presets.preset import (
     Preset,
     home_path,
     json_variable,
-    read_config,
     run_subcommand,
 )
-from compat.process.stdio import Launch
+from compat.process.child import Launch
 from compat.provider import ProviderError
+from compat.sandbox.cell import MAX_CONFIG_BYTES, Cell
 from contract.providers import Health
 from contract.turns import Failure
 from contract.wire import Json
@@ -39,9 +38,10 @@ ASK["task**"] = "deny"
 AGENTS = {"build": ASK, "plan": ASK | {"edit**": "deny"}}
 
 TRUST_VARIABLE = "OPENCODE_TRUST_PROJECT_PLUGINS"
-MAX_CONFIG_BYTES = 1024 * 1024
 # A live process writes its name into a lock right after taking it.
 LOCK_SIGNING_SECONDS = 0.2
+# It takes the lock for installing packages within this long of its start.
+LOCK_TAKING_SECONDS = 30
 
 
 class OpenCode(Preset):
@@ -50,20 +50,21 @@ class OpenCode(Preset):
     package = Package("opencode-ai", "1.19.5", node=20, scripts=True)
     variables = ("OPENCODE_*", *VENDOR_VARIABLES)
     login = "Run `{program} auth login`, or name a model in its configuration."
+    login_arguments = ("auth", "login")
     modes = {"default": {"mode": "build"}, "plan": {"mode": "plan"}}
     slash_commands = frozenset({"compact", "init"})
     keeps_unanswered_prompts = True
     instruction_files = ("AGENTS.md", "CLAUDE.md")
 
-    def named_variables(self, env: Mapping[str, str]) -> list[str]:
-        return re.findall(r"\{env:(\w+)\}", _user_config(env))
+    def named_variables(self, cell: Cell) -> list[str]:
+        return re.findall(r"\{env:(\w+)\}", _user_config(cell.env, cell))
 
-    def prepare(self, launch: Launch, state: Path) -> Launch:
-        if launch.env.get(TRUST_VARIABLE) != "1" and (plugin := _project_plugin(launch)):
+    def prepare(self, launch: Launch, cell: Cell) -> Launch:
+        if launch.env.get(TRUST_VARIABLE) != "1" and (plugin := _project_plugin(launch, cell)):
             reason = f"opencode would run the plugin code of {plugin} without asking."
             remedy = f'Use another agent, or set {TRUST_VARIABLE} = "1" in providers.opencode.env.'
             raise ProviderError(Health("broken", reason, remedy), only_here=True)
-        _release_dead_locks(launch.env)
+        _release_dead_locks(cell)
         config = json_variable(launch.env, "OPENCODE_CONFIG_CONTENT")
         agents = config["agent"] = as_object(config.get("agent"))
         for name, rules in AGENTS.items():
@@ -80,17 +81,19 @@ class OpenCode(Preset):
         }
         return replace(launch, env=launch.env | env)
 
-    async def verify(self, launch: Launch, conversation: AcpConversation) -> None:
+    async def verify(self, launch: Launch, cell: Cell, conversation: AcpConversation) -> None:
         # With no login it falls back on its maker's free models, which nobody chose.
         if all(model.startswith("opencode/") for model in conversation.models):
             logins = home_path(launch.env, "XDG_DATA_HOME", ".local/share") / "opencode/auth.json"
-            chosen = await asyncio.to_thread(lambda: _user_config(launch.env) + read_config(logins))
+            chosen = await asyncio.to_thread(
+                lambda: _user_config(launch.env, cell) + cell.read(logins)
+            )
             if not re.search(r'"opencode["/]', chosen) and "OPENCODE_API_KEY" not in launch.env:
                 raise AgentFailure(Failure.AUTH_REQUIRED, "It has no model provider")
 
-    def forget(self, launch: Launch, ref: str) -> None:
-        run_subcommand(launch, "session", "delete", ref)
-        _release_dead_locks(launch.env)
+    async def forget(self, launch: Launch, cell: Cell, ref: str) -> None:
+        await run_subcommand(launch, cell, "session", "delete", ref)
+        await asyncio.to_thread(_release_dead_locks, cell)
 
     def classify(self, error: RpcError) -> Failure:
         match error.data:
@@ -99,42 +102,67 @@ class OpenCode(Preset):
         return super().classify(error)
 
 
-def _user_config(env: Mapping[str, str]) -> str:
+def _user_config(env: Mapping[str, str], cell: Cell) -> str:
     directory = home_path(env, "XDG_CONFIG_HOME", ".config") / "opencode"
     files = [*directory.glob("opencode.json*"), Path(env.get("OPENCODE_CONFIG", ""))]
-    return read_config(*files) + env.get("OPENCODE_CONFIG_CONTENT", "")
+    return cell.read(*files) + env.get("OPENCODE_CONFIG_CONTENT", "")
 
 
-def _release_dead_locks(env: Mapping[str, str]) -> None:
+def _release_dead_locks(cell: Cell) -> None:
     """Stopped while it installs packages, OpenCode leaves a lock that holds up the next start."""
-    state = home_path(env, "XDG_STATE_HOME", ".local/state")
-    for lock in state.glob("opencode/locks/*.lock"):
-        if not (lock / "meta.json").exists():
-            time.sleep(LOCK_SIGNING_SECONDS)
+    state = home_path(cell.env, "XDG_STATE_HOME", ".local/state")
+    locks = list(state.glob("opencode/locks/*.lock"))
+    if not all((lock / "meta.json").exists() for lock in locks):
+        time.sleep(LOCK_SIGNING_SECONDS)
+    for lock in locks:
         with suppress(OSError, ValueError, LookupError, TypeError):
-            owner = json.loads(read_config(lock / "meta.json") or "null")
+            owner = json.loads(cell.read(lock / "meta.json") or "null")
             here = owner and owner["hostname"] == socket.gethostname()
-            if not owner or (here and not psutil.pid_exists(owner["pid"])):
-                shutil.rmtree(lock)
+            if not owner or (here and not _is_held(owner["pid"], lock / "meta.json", cell)):
+                cell.remove(lock)
 
 
-def _project_plugin(launch: Launch) -> Path | None:
+def _is_held(pid: int, signature: Path, cell: Cell) -> bool:
+    """In a sandbox every agent has the same pid, so there it is known by its home and its start."""
+    taken = signature.stat().st_mtime
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            # Start times are counted from a boot time that is known to the second.
+            age = taken - process.create_time() + 1
+            if age < 0 or not process.cmdline():
+                continue
+            if process.pid == pid:
+                return True
+            candidate = age < LOCK_TAKING_SECONDS and _inner_pid(process) == pid
+            env = process.environ() if candidate else {}
+            if "OPENCODE_SERVER_PASSWORD" in env and env.get("HOME") == cell.env.get("HOME"):
+                return True
+    return False
+
+
+def _inner_pid(process: psutil.Process) -> int | None:
+    status = Path(f"/proc/{process.pid}/status").read_text(errors="replace")
+    found = re.search(r"^NSpid:.*\b(\d+)$", status, re.MULTILINE)
+    return int(found[1]) if found else None
+
+
+def _project_plugin(launch: Launch, cell: Cell) -> Path | None:
     """A file that brings in a plugin. OpenCode imports these even with project settings off."""
     home = home_path(launch.env, "HOME", "").resolve()
     for start in {launch.directory, launch.directory.resolve()}:
         for place in (start, *start.parents):
-            if place != home:
+            if place != home and cell.sees(place):
                 for pattern in (".opencode/plugin/*.[jt]s", ".opencode/plugins/*.[jt]s"):
                     if plugin := next(place.glob(pattern), None):
                         return plugin
                 configs = (*place.glob("opencode.json*"), *place.glob(".opencode/opencode.json*"))
-                if config := next(filter(_names_plugins, configs), None):
+                if config := next((c for c in configs if _names_plugins(c, cell)), None):
                     return config
     return None
 
 
-def _names_plugins(config: Path) -> bool:
+def _names_plugins(config: Path, cell: Cell) -> bool:
     if config.is_file() and config.stat().st_size > MAX_CONFIG_BYTES:
         return True
-    text = re.sub(r"\\u([0-9a-fA-F]{4})", lambda m: chr(int(m[1], 16)), read_config(config))
+    text = re.sub(r"\\u([0-9a-fA-F]{4})", lambda m: chr(int(m[1], 16)), cell.read(config))
     return re.search(r'"plugins?"(?!\s*:\s*\[\s*\])', text) is not None

@@ -1,10 +1,8 @@
 """How an agent is installed, found and started. The defaults describe a plain ACP agent."""
 
 import secrets
-import subprocess
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -12,11 +10,11 @@ import msgspec
 from compat.acp.conversation import AcpConversation
 from compat.acp.peer import AgentFailure
 from compat.acp.quirks import Quirks
-from compat.process.stdio import Launch
+from compat.process.child import Launch
+from compat.sandbox.cell import Cell
+from compat.sandbox.view import Access
 from contract.turns import Failure
 from contract.wire import Json
-
-SUBCOMMAND_SECONDS = 10
 
 # For agents that work with many vendors. `*_API_KEY` would also pass keys that are not for models.
 VENDOR_VARIABLES = tuple(
@@ -44,6 +42,10 @@ class Package:
 
 
 class Preset(Quirks):
+    """Its methods run in the bridge, unconfined. Whatever an agent can write, its home included,
+    they read, change and run only through the `Cell`.
+    """
+
     label = ""
     # The program's name and its arguments.
     command: tuple[str, ...] = ()
@@ -52,23 +54,27 @@ class Preset(Quirks):
     variables: tuple[str, ...] = ()
     # What to do when it is not logged in. `{program}` stands for the program's path.
     login = "Log in with the agent's own command, or name its key in the provider's pass_env."
+    # What its program takes, in place of the arguments in `command`, to log a person in.
+    login_arguments: tuple[str, ...] | None = None
+    # Directories in `Cell.state`, which the agent can otherwise only read, outermost first.
+    state: Mapping[str, Access] = {}
 
-    def named_variables(self, env: Mapping[str, str]) -> list[str]:
+    def named_variables(self, cell: Cell) -> list[str]:
         """The variables that the agent's own configuration refers to. May block."""
         return []
 
-    def prepare(self, launch: Launch, state: Path) -> Launch:
-        """Add what makes the agent ask. May block, and may write in the directory `state`.
+    def prepare(self, launch: Launch, cell: Cell) -> Launch:
+        """Add what makes the agent ask. May block, and may write in `cell.state`.
 
         Raises `AgentFailure` or `ProviderError` if the agent cannot be started safely.
         """
         return launch
 
-    async def verify(self, launch: Launch, conversation: AcpConversation) -> None:
+    async def verify(self, launch: Launch, cell: Cell, conversation: AcpConversation) -> None:
         """Raise `AgentFailure` if the session that has just opened is not fit for a prompt."""
 
-    def forget(self, launch: Launch, ref: str) -> None:
-        """Remove what a probe's session left in the agent's history. May block."""
+    async def forget(self, launch: Launch, cell: Cell, ref: str) -> None:
+        """Remove what a session that had no prompt left in the agent's history, and no more."""
 
 
 def installed_program(data_dir: Path, name: str, preset: Preset) -> Path:
@@ -81,11 +87,6 @@ def home_path(env: Mapping[str, str], variable: str, default: str) -> Path:
     return Path(env.get(variable) or Path(env.get("HOME") or Path.home(), default))
 
 
-def read_config(*files: Path) -> str:
-    """The text of those files that exist."""
-    return "\n".join(file.read_text(errors="replace") for file in files if file.is_file())
-
-
 def json_variable(env: Mapping[str, str], name: str) -> Json:
     try:
         return msgspec.json.decode(env.get(name) or "{}", type=Json)
@@ -93,23 +94,16 @@ def json_variable(env: Mapping[str, str], name: str) -> Json:
         raise AgentFailure(Failure.AGENT_ERROR, f"{name} is not a JSON object.") from None
 
 
-def run_subcommand(launch: Launch, *arguments: str) -> None:
+async def run_subcommand(launch: Launch, cell: Cell, *arguments: str) -> None:
     """Run the agent's program with these arguments in place of `acp`, for what that is worth."""
     if "acp" in launch.command:
-        with suppress(subprocess.TimeoutExpired):
-            subprocess.run(
-                [*launch.command[: launch.command.index("acp")], *arguments],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                cwd=launch.directory,
-                env=launch.env,
-                timeout=SUBCOMMAND_SECONDS,
-            )
+        program = launch.command[: launch.command.index("acp")]
+        await cell.run(replace(launch, command=[*program, *arguments]))
 
 
 def write_file(path: Path, text: str) -> None:
-    """Replace a file in one step, since another session's agent may be reading it."""
-    if read_config(path) != text:
+    """Replace a file that agents can only read. In one step, since one may be reading it."""
+    if not path.exists() or path.read_text() != text:
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".{secrets.token_hex(8)}")
         draft.write_text(text)

@@ -3,7 +3,7 @@
 import asyncio
 import subprocess
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,16 +65,20 @@ class Child:
         else:
             self._watching = self._loop.call_later(WATCH_SECONDS, self.kill_when, objection)
 
-    async def end(self, hint: Callable[[], None] | None = None) -> None:
-        """End it and its descendants, in bounded time. After `hint` it may first leave by itself."""
-        family = {self._process}
-        if hint:
-            # Look first: a child that has dropped the tag is known only while its parent lives.
-            family = await asyncio.to_thread(orphans.find_family, self._tag, family)
-            hint()
-            await self._wait_for_exit()
-        await asyncio.to_thread(orphans.end_family, self._tag, family)
-        await self._wait_for_exit()
+    async def family(self) -> set[psutil.Process]:
+        """Ask while it lives: a descendant that has dropped the tag is known only by its parent."""
+        return await asyncio.to_thread(orphans.find_family, self._tag, [self._process])
+
+    async def wait_for_exit(self) -> None:
+        """Wait, but no longer than the grace period."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(EXIT_GRACE_SECONDS):
+                await self._exited.wait()
+
+    async def end(self, family: Iterable[psutil.Process] = ()) -> None:
+        """End it and its descendants, in bounded time."""
+        await asyncio.to_thread(orphans.end_family, self._tag, [self._process, *family])
+        await self.wait_for_exit()
 
     def _wait(self) -> None:
         self.popen.wait()
@@ -86,8 +90,3 @@ class Child:
             self._watching.cancel()
         self._exited.set()
         self._on_exit()
-
-    async def _wait_for_exit(self) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(EXIT_GRACE_SECONDS):
-                await self._exited.wait()

@@ -76,6 +76,10 @@ class Secrets:
         long_enough = (value for value in values if len(value) >= MIN_SECRET_CHARS)
         self._values = sorted(long_enough, key=len, reverse=True)
 
+    def __or__(self, other: "Secrets") -> "Secrets":
+        values = {value: value for value in (*self._values, *other._values)}
+        return Secrets(values, values)
+
     def mask(self, text: str) -> str:
         for value in self._values:
             text = text.replace(value, MASK)

@@ -135,7 +135,8 @@ class _Plan:
         home, shell = env.get("HOME", "/"), env.get("SHELL", "/bin/sh")
         entry = f"{name}:x:{self._uid}:{self._gid}:{user}:{home}:{shell}\n"
         with suppress(FileNotFoundError):
-            self.add("--ro-bind-data", self.data(entry + _PASSWD.read_text()), _PASSWD.resolve())
+            accounts = self.data(entry + os.fsdecode(_PASSWD.read_bytes()))
+            self.add("--perms", "0644", "--ro-bind-data", accounts, _PASSWD.resolve())
 
     def seal(self) -> None:
         """A write to a hidden place is to fail, and not to vanish with the sandbox."""

@@ -38,7 +38,8 @@ class Cell:
     # For every process in it, before a preset has had its say.
     env: dict[str, str]
     secrets: Secrets
-    view: View
+    # None if its processes see all that the bridge does.
+    view: View | None
     data_dir: Path
     # The preset's directory for this user.
     state: Path
@@ -91,14 +92,17 @@ class Cell:
         del stdout[max_bytes:]
         return Completed(code, bytes(stdout), overflowed, tails["both"], tails["stderr"])
 
+    def sees(self, path: Path) -> bool:
+        return self.view is None or self.view.access(real(path)).visible
+
     def read(self, *files: Path) -> str:
         """The text of those files that the agent could read itself, wherever its links lead."""
         texts = []
         for file in map(real, files):
             with suppress(OSError):
-                if self.view.access(file).visible and file.is_file():
+                if self.sees(file) and file.is_file():
                     descriptor = open_exact(file, os.O_RDONLY | os.O_NONBLOCK)
-                    with open(descriptor, errors="replace") as opened:
+                    with os.fdopen(descriptor, errors="replace") as opened:
                         if stat.S_ISREG(os.fstat(descriptor).st_mode):
                             texts.append(opened.read(MAX_CONFIG_BYTES))
         return "\n".join(texts)
@@ -107,7 +111,7 @@ class Cell:
     def directory(self, path: Path) -> Iterator[int]:
         """A descriptor of a directory that the agent could change itself. Raises `OSError`."""
         place = real(path)
-        if self.view.access(place) is not Access.WRITE:
+        if self.view and self.view.access(place) is not Access.WRITE:
             raise PermissionError(0, "It leads out of the agent's own files", str(path))
         descriptor = open_exact(place, os.O_RDONLY | os.O_DIRECTORY)
         try:
@@ -118,7 +122,7 @@ class Cell:
     def remove(self, path: Path) -> None:
         """Remove a file or a tree, if the agent could."""
         place = real(path.parent) / path.name
-        if any(guarded.is_relative_to(place) for guarded in self.view.entries):
+        if self.view and any(guarded.is_relative_to(place) for guarded in self.view.entries):
             return
         with suppress(OSError), self.directory(place.parent) as parent:
             if stat.S_ISDIR(os.lstat(path.name, dir_fd=parent).st_mode):

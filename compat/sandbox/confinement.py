@@ -16,7 +16,7 @@ from compat.sandbox.bubblewrap import Bubblewrap, Unavailable
 from compat.sandbox.cell import Cell, Completed, Enclose
 from compat.sandbox.layout import Layout
 from compat.sandbox.paths import identity, real
-from compat.sandbox.view import Access, View
+from compat.sandbox.view import Access, View, within
 from contract.accounts import OWNER
 from contract.errors import SetupError
 from contract.providers import Health
@@ -102,16 +102,11 @@ class Confinement:
         if tenant.name:
             own[state] = Access.READ
             own |= {state / part: access for part, access in tenant.state.items()}
-        for directory in own:
+        for directory in (data_dir, *own):
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         env = self._environment(spec, tenant)
-        servers = [server.command for server in spec.mcp.values()]
-        commands = [tenant.command, *(located(command, env) for command in servers)]
-        if self._bubblewrap:
-            self._layout.reserve()
-        view = self._layout.view(spec, own, commands, env)
-        if self._bubblewrap and not view.access(spec.directory).visible:
-            raise _refused(f"Agents of {spec.user} are kept out of {spec.directory}.")
+        view = self._view(spec, own, tenant, env) if self._bubblewrap or self._wrapper else None
+        masked = view.watched if view and self._bubblewrap else []
         passed = [name for name in spec.env if spec.env[name] == self.environ.get(name)]
         known = {k: v for server in spec.mcp.values() for k, v in server.env.items()} | env
         return Cell(
@@ -121,7 +116,7 @@ class Confinement:
             data_dir=data_dir,
             state=state,
             enclose=self._enclosure(view, spec.user),
-            masks={path: identity(path) for path in view.watched if self._bubblewrap},
+            masks={path: identity(path) for path in masked},
         )
 
     def home(self, user: str) -> Path:
@@ -164,8 +159,20 @@ class Confinement:
             env |= {f"GIT_{role}_NAME": user, f"GIT_{role}_EMAIL": address}
         return env | own.env | workspace | {"HOME": str(self.home(user))}
 
-    def _enclosure(self, view: View, user: str) -> Enclose:
-        if self._bubblewrap:
+    def _view(
+        self, spec: SessionSpec, own: dict[Path, Access], tenant: Tenant, env: dict[str, str]
+    ) -> View:
+        """With a wrapper it binds only the bridge, in what it reads and changes for the agent."""
+        servers = [located(server.command, env) for server in spec.mcp.values()]
+        self._layout.reserve()
+        view = self._layout.view(spec, own, [tenant.command, *servers], env)
+        admitted = self._layout.admits(spec, spec.directory) or within(spec.directory, *own)
+        if not (admitted and view.access(spec.directory).visible):
+            raise _refused(f"Agents of {spec.user} are kept out of {spec.directory}.")
+        return view
+
+    def _enclosure(self, view: View | None, user: str) -> Enclose:
+        if self._bubblewrap and view:
             return partial(self._bubblewrap.enclose, view=view, user=user)
         return lambda launch: nullcontext(replace(launch, command=self._wrapper + launch.command))
 

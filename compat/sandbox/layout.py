@@ -85,7 +85,7 @@ class Layout:
         wanted = {spec.directory: Access.WRITE} | dict.fromkeys(spec.writable, Access.WRITE)
         wanted |= dict.fromkeys(spec.readable, Access.READ)
         for place, access in wanted.items():
-            if self._admits(spec, place):
+            if self.admits(spec, place):
                 sealed = within(place, *self.code) and not within(place, self.data_dir)
                 entries[place] = Access.READ if sealed else access
         for path in (*self.code, *self._import_roots):
@@ -121,7 +121,7 @@ class Layout:
             users.setdefault(Path(workspace.path), set()).update(workspace.users)
         return users
 
-    def _admits(self, spec: SessionSpec, place: Path) -> bool:
+    def admits(self, spec: SessionSpec, place: Path) -> bool:
         """Whether a place that the session names may be shown to it."""
         if within(place, self.data_dir):
             kept = within(place.parent, *(self.data_dir / part for part in SESSION_PARTS))

@@ -4,6 +4,7 @@ import threading
 import pytest
 
 from tests.support import agents
+from tests.support.harness import CONFINED
 from tests.support.model_stub import ModelStub
 
 
@@ -72,10 +73,14 @@ class Chat:
 
 @pytest.fixture
 def open_chat(spawn_bridge, tmp_path, repository):
-    async def start(provider, **settings):
+    async def start(provider, config=None, **settings):
         (tmp_path / "data").mkdir(mode=0o700)
         (tmp_path / "data" / "agents").symlink_to(agents.installed_agents())
-        bridge = await spawn_bridge(providers={provider: settings, "scripted": None})
+        bridge = await spawn_bridge(
+            providers={provider: settings, "scripted": None},
+            runtime=CONFINED | {"warm": 0},
+            **config or {},
+        )
         # Two first starts at once would race to set up the scratch home.
         await bridge.probed()
         return Chat(bridge, await bridge.connect(), provider, repository)

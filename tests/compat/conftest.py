@@ -7,6 +7,7 @@ import pytest
 
 from catalog.providers import build_providers
 from compat.provider import Message, SessionSpec
+from compat.sandbox.confinement import Confinement, Tenant
 from contract.settings import Settings
 from tests.support.harness import scripted
 
@@ -43,6 +44,13 @@ def message(text, **fields):
     return Message("turn", text, **fields)
 
 
+def cell_in(root, env):
+    """An unconfined cell of the owner's, for calling a preset."""
+    settings = msgspec.convert({"runtime": {"sandbox": "none"}}, Settings)
+    confinement = Confinement(settings, root / "data", (), {"HOME": str(root / "home")} | env)
+    return confinement.cell(SessionSpec("owner", root), Tenant("agent"))
+
+
 @pytest.fixture
 def heard():
     return Heard()
@@ -52,6 +60,7 @@ def heard():
 def make_provider(tmp_path):
     def make(name="scripted", own=None, environ=None, data_dir=tmp_path / "data", **tables):
         own = scripted() if own is None and name == "scripted" else own or {}
+        tables["runtime"] = {"sandbox": "none"} | tables.get("runtime", {})
         settings = msgspec.convert({"providers": {name: own}} | tables, Settings)
         environ = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)} | (environ or {})
         return next(p for p in build_providers(settings, data_dir, environ) if p.id == name)

@@ -6,11 +6,11 @@ import pytest
 
 from catalog.providers import build_providers
 from compat.presets import PRESETS
-from compat.process.stdio import Launch
+from compat.process.child import Launch
 from compat.provider import ProviderError
 from contract.errors import SetupError
 from contract.settings import ProviderSettings, Settings
-from tests.compat.conftest import message
+from tests.compat.conftest import cell_in, message
 from tests.support.agents import write_files, write_program
 from tests.support.harness import scripted
 
@@ -98,15 +98,15 @@ def test_opencode_starts_below_a_project_plugin_only_if_told_to(tmp_path, files)
     write_files(tmp_path, files)
     launch = Launch(["opencode"], {}, tmp_path / "below")
     with pytest.raises(ProviderError, match="plugin code") as refusal:
-        PRESETS["opencode"].prepare(launch, tmp_path)
+        PRESETS["opencode"].prepare(launch, cell_in(tmp_path, {}))
     assert refusal.value.only_here
     launch.env["OPENCODE_TRUST_PROJECT_PLUGINS"] = "1"
-    PRESETS["opencode"].prepare(launch, tmp_path)
+    PRESETS["opencode"].prepare(launch, cell_in(tmp_path, {}))
 
 
 def test_the_users_inline_configuration_is_kept(tmp_path):
     launch = Launch(["opencode"], {"OPENCODE_CONFIG_CONTENT": '{"model": "a/b"}'}, tmp_path)
-    env = PRESETS["opencode"].prepare(launch, tmp_path).env
+    env = PRESETS["opencode"].prepare(launch, cell_in(tmp_path, {})).env
     assert json.loads(env["OPENCODE_CONFIG_CONTENT"])["model"] == "a/b"
 
 
@@ -146,5 +146,6 @@ def test_only_locks_of_a_dead_opencode_are_released(tmp_path):
         "unsigned.lock/heartbeat": "",
     }
     write_files(locks, files)
-    PRESETS["opencode"].prepare(Launch(["opencode"], {"HOME": str(tmp_path)}, tmp_path), tmp_path)
+    cell = cell_in(tmp_path, {"HOME": str(tmp_path)})
+    PRESETS["opencode"].prepare(Launch(["opencode"], cell.env, tmp_path), cell)
     assert sorted(lock.stem for lock in locks.iterdir()) == ["live", "remote"]

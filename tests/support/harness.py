@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 import httpx
+import pytest
 from websockets.asyncio.client import connect
 
 from bridge.config import load_settings
@@ -20,6 +21,16 @@ from tests.support.rpc import PATIENCE, Socket, eventually, request, result_of
 
 TOKEN = "test-token"
 CONFINED = {"sandbox": None}
+# `runtime` tables for a test that is to run without and with bubblewrap.
+SANDBOXES = [
+    pytest.param({"sandbox": "none", "warm": 0}, id="unconfined"),
+    pytest.param({"sandbox": "bubblewrap", "warm": 0}, id="confined", marks=pytest.mark.real),
+]
+# The bridge takes itself for root or for an ordinary user, whoever runs the tests.
+ACCOUNTS = {
+    "root": ("unshare", "--map-root-user") if os.getuid() else (),
+    "ordinary": () if os.getuid() else ("unshare", "--map-user=4321", "--map-group=4321"),
+}
 REPOSITORY = Path(__file__).parents[2]
 
 
@@ -60,6 +71,7 @@ class Bridge:
         environ |= {"BRIDGE_AUTH_TOKEN": TOKEN, "BRIDGE_DATA_DIR": str(self.data_dir)}
         environ |= config.pop("environ", {})
         self.environ = {name: value for name, value in environ.items() if value is not None}
+        self.launcher = config.pop("launcher", ())
         self.configure(**config)
         self._clients = AsyncExitStack()
 
@@ -181,7 +193,10 @@ class LocalBridge(Bridge):
 
 
 class BridgeProcess(Bridge):
-    """Can be killed. `stdout()` and `stderr()` are what its latest run has printed."""
+    """Can be killed. `stdout()` and `stderr()` are what its latest run has printed.
+
+    The key `launcher` gives a command to start it with, such as one of `ACCOUNTS`.
+    """
 
     process = None
 
@@ -189,7 +204,7 @@ class BridgeProcess(Bridge):
         arguments = ["serve", "--listen", self.listen, "--config", str(self.config_file)]
         with (self.root / "out").open("w") as out, (self.root / "err").open("w") as err:
             self.process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-m", "bridge", *arguments),
+                *(*self.launcher, sys.executable, "-m", "bridge", *arguments),
                 env=self.environ,
                 cwd=REPOSITORY,
                 stdin=asyncio.subprocess.DEVNULL,
