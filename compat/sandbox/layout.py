@@ -194,8 +194,11 @@ def _names_in(directory: Path) -> list[str]:
 
 def _restricted(directory: Path) -> Iterator[Path]:
     """What this account may read in `directory` and just anyone may not."""
-    with suppress(OSError), os.scandir(directory) as entries:
-        for entry in entries:
+    entries: list[os.DirEntry[str]] = []
+    with suppress(OSError):
+        entries = list(os.scandir(directory))
+    for entry in entries:
+        with suppress(OSError):
             if entry.is_symlink():
                 continue
             if not entry.stat().st_mode & stat.S_IROTH:

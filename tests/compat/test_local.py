@@ -149,3 +149,25 @@ def test_only_locks_of_a_dead_opencode_are_released(tmp_path):
     cell = cell_in(tmp_path, {"HOME": str(tmp_path)})
     PRESETS["opencode"].prepare(Launch(["opencode"], cell.env, tmp_path), cell)
     assert sorted(lock.stem for lock in locks.iterdir()) == ["live", "remote"]
+
+
+async def test_discarding_deletes_the_agents_session_and_ends_it(converse, tmp_path):
+    setup = """
+        offer = {"sessionCapabilities": {"delete": {}}}
+        HANDLERS["initialize"] = lambda _: {"protocolVersion": 1, "agentCapabilities": offer}
+        HANDLERS["session/delete"] = lambda p: Path("deleted").write_text(p["sessionId"]) and {}
+    """
+    conversation = await converse(own=scripted(setup))
+    await conversation.discard()
+    assert (tmp_path / "deleted").read_text() == conversation.ref
+    assert not conversation.usable
+    await conversation.discard()
+
+
+async def test_gemini_forgets_one_chat_of_a_directory_and_keeps_the_others(tmp_path):
+    project = tmp_path / "home/.gemini/tmp/project"
+    chats = {f"chats/session-1-{name}.jsonl": "" for name in ("unused00", "earlier0")}
+    write_files(project, chats | {".project_root": str(tmp_path)})
+    cell = cell_in(tmp_path, {})
+    await PRESETS["gemini"].forget(Launch([], cell.env, tmp_path), cell, "unused00-1234")
+    assert [chat.name for chat in (project / "chats").iterdir()] == ["session-1-earlier0.jsonl"]

@@ -8,10 +8,14 @@ from compat.provider import SessionSpec
 from compat.sandbox.confinement import Confinement
 from contract.settings import Settings
 from tests.support.agents import write_files
-from tests.support.harness import SANDBOXES
 from tests.support.scripted_agent import script
 
 SECRET = "kept-from-agents"
+# `runtime` tables for a test that is to run without and with bubblewrap.
+SANDBOXES = [
+    pytest.param({"sandbox": "none", "warm": 0}, id="unconfined"),
+    pytest.param({"sandbox": "bubblewrap", "warm": 0}, id="confined", marks=pytest.mark.real),
+]
 
 
 async def attempts(socket, code, **params):

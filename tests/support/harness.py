@@ -9,7 +9,6 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 import httpx
-import pytest
 from websockets.asyncio.client import connect
 
 from bridge.config import load_settings
@@ -21,11 +20,6 @@ from tests.support.rpc import PATIENCE, Socket, eventually, request, result_of
 
 TOKEN = "test-token"
 CONFINED = {"sandbox": None}
-# `runtime` tables for a test that is to run without and with bubblewrap.
-SANDBOXES = [
-    pytest.param({"sandbox": "none", "warm": 0}, id="unconfined"),
-    pytest.param({"sandbox": "bubblewrap", "warm": 0}, id="confined", marks=pytest.mark.real),
-]
 # The bridge takes itself for root or for an ordinary user, whoever runs the tests.
 ACCOUNTS = {
     "root": ("unshare", "--map-root-user") if os.getuid() else (),

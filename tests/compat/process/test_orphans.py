@@ -8,7 +8,8 @@ import pytest
 from compat.process import orphans
 from compat.provider import ProviderError, SessionSpec
 from tests.compat.conftest import message
-from tests.support.harness import SANDBOXES, scripted
+from tests.sandbox.conftest import SANDBOXES
+from tests.support.harness import scripted
 from tests.support.rpc import eventually
 
 # Children that ignore SIGTERM: a plain one, one with no environment, a daemon, and one of both.
