@@ -12,11 +12,12 @@ A refused call raises `contract.errors.BridgeError`. Everything else is a `Clien
 import asyncio
 import ipaddress
 import itertools
+import ssl
 import time
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from typing import Any, Self, TypeVar, cast
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import msgspec
 from websockets.asyncio.client import ClientConnection, connect
@@ -27,7 +28,7 @@ from contract import methods
 from contract.errors import BridgeError, Code
 from contract.events import Event
 from contract.methods import Method, P, R
-from contract.sessions import EventParams, SubscribeParams, WaitParams
+from contract.sessions import EventPage, EventParams, EventsParams, SubscribeParams, WaitParams
 from contract.turns import Turn, TurnParams, TurnStatus
 from contract.wire import Json, Record, new_id
 
@@ -39,6 +40,9 @@ LONGEST_RETRY_SECONDS = 1
 
 SCHEMES = {"http": "ws", "https": "wss", "ws": "ws", "wss": "wss"}
 FINAL_STATUSES = frozenset(status.value for status in TurnStatus if status.is_final)
+
+# Read as plain JSON, so that one event from a newer bridge does not spoil its page.
+_RAW_EVENTS = Method(methods.SESSION_EVENTS.name, EventsParams, EventPage[Json], "")
 
 T = TypeVar("T")
 
@@ -112,16 +116,23 @@ class Client:
     of its own, so a slow reader holds up nothing else and costs no memory.
 
     `reconnect_seconds` bounds how long streams and repeatable calls try to get through again.
+    `tls` says whom to trust at an `https` address. Default: the system's authorities.
     """
 
     def __init__(
-        self, url: str, token: str, *, reconnect_seconds: float = RECONNECT_SECONDS
+        self,
+        url: str,
+        token: str,
+        *,
+        reconnect_seconds: float = RECONNECT_SECONDS,
+        tls: ssl.SSLContext | None = None,
     ) -> None:
         if not (token.isascii() and token.isprintable()):
             raise TokenRefused("The token holds characters that no token has.")
         self.url = url
         self._socket_url = socket_url(url)
         self._token = token
+        self._tls: Json = {"ssl": tls} if tls and self._socket_url.startswith("wss:") else {}
         self._reconnect_seconds = reconnect_seconds
         self._calls: _Calls | None = None
         self._opening = asyncio.Lock()
@@ -140,7 +151,7 @@ class Client:
 
         A `repeatable` call is sent again if the connection is lost, so it must be safe to repeat.
         """
-        backoff = _Backoff(self._reconnect_seconds if repeatable else 0)
+        backoff = Backoff(self._reconnect_seconds if repeatable else 0)
         while True:
             try:
                 calls = await self._connected()
@@ -200,12 +211,24 @@ class Client:
         params = EventParams(session_id=event.session_id, offset=event.offset)
         return _event(await self.call(methods.SESSION_EVENT, params, repeatable=True))
 
+    async def history(
+        self, session_id: str, through: int
+    ) -> AsyncGenerator[Event | UnknownEvent, None]:
+        """Every kept event of a session up to an offset, with nothing cut."""
+        params = EventsParams(session_id=session_id)
+        while (params.after or 0) < through:
+            page = await self.call(_RAW_EVENTS, params, repeatable=True)
+            for event in map(_event, page.events):
+                if event.offset <= through:
+                    yield event if isinstance(event, UnknownEvent) else await self.whole(event)
+            params.after = page.offset
+
     async def _updates(self, session_id: str, after: int | None) -> AsyncGenerator[Json, None]:
-        backoff = _Backoff(self._reconnect_seconds)
+        backoff = Backoff(self._reconnect_seconds)
         while True:
             params = SubscribeParams(session_id=session_id, after=after)
             try:
-                async with await self._open() as socket:
+                async with await self.dial() as socket:
                     with backoff.connected():
                         await _send(socket, 0, methods.SESSION_SUBSCRIBE.name, params)
                         while True:
@@ -225,13 +248,14 @@ class Client:
     async def _connected(self) -> "_Calls":
         async with self._opening:
             if self._calls is None or self._calls.ended:
-                self._calls = _Calls(await self._open())
+                self._calls = _Calls(await self.dial())
             return self._calls
 
-    async def _open(self) -> ClientConnection:
+    async def dial(self, query: Mapping[str, str] | None = None) -> ClientConnection:
+        """A bare socket to `/acp`, for the caller to speak on and to close."""
         try:
             return await connect(
-                self._socket_url,
+                f"{self._socket_url}?{urlencode(query)}" if query else self._socket_url,
                 additional_headers={"Authorization": f"Bearer {self._token}"},
                 proxy=None if is_loopback(self.url) else True,
                 compression=None,
@@ -239,7 +263,11 @@ class Client:
                 close_timeout=CLOSE_SECONDS,
                 # A reply holds a turn's whole output, which the bridge bounds.
                 max_size=None,
+                **self._tls,
             )
+        except ssl.SSLCertVerificationError as error:
+            problem = f"The certificate of {self.url} is not trusted: {error.verify_message}."
+            raise Unreachable(f"{problem} SSL_CERT_FILE can name its authority.") from error
         # websockets raises ImportError for a SOCKS proxy whose library is not installed.
         except (OSError, WebSocketException, ImportError) as error:
             if isinstance(error, InvalidStatus) and error.response.status_code == 401:
@@ -296,7 +324,7 @@ class _Calls:
             return error
 
 
-class _Backoff:
+class Backoff:
     """Paces the attempts to get through again, and gives up when an outage lasts too long."""
 
     def __init__(self, seconds: float) -> None:
@@ -312,7 +340,10 @@ class _Backoff:
             yield
         finally:
             if time.monotonic() - began > LONGEST_RETRY_SECONDS:
-                self._pause, self._deadline = FIRST_RETRY_SECONDS, None
+                self.reset()
+
+    def reset(self) -> None:
+        self._pause, self._deadline = FIRST_RETRY_SECONDS, None
 
     async def pause_or_raise(self, error: Unreachable) -> None:
         self._deadline = self._deadline or time.monotonic() + self._seconds
@@ -327,19 +358,19 @@ async def _send(socket: ClientConnection, call_id: int, method: str, params: obj
     try:
         await socket.send(msgspec.json.encode(request), text=True)
     except ConnectionClosed as closed:
-        raise _why_closed(closed) from closed
+        raise why_closed(closed) from closed
 
 
 async def _receive(socket: ClientConnection) -> _Frame:
     try:
         return msgspec.json.decode(await socket.recv(decode=False), type=_Frame)
     except ConnectionClosed as closed:
-        raise _why_closed(closed) from closed
+        raise why_closed(closed) from closed
     except msgspec.DecodeError as error:
         raise ClientError(f"The server does not speak the bridge's protocol: {error}") from error
 
 
-def _why_closed(closed: ConnectionClosed) -> Exception:
+def why_closed(closed: ConnectionClosed) -> Exception:
     if closed.rcvd and closed.rcvd.code == CloseCode.MESSAGE_TOO_BIG:
         return BridgeError(Code.LIMIT_EXCEEDED, "The request is larger than the bridge accepts.")
     return Unreachable(f"The connection to the bridge was lost: {closed}")

@@ -32,9 +32,18 @@ app.command(
 app.command(
     "bridge.cli.call:call", name="call", help="Call any method and print its result as JSON."
 )
+app.command("bridge.cli.session:app", name="session", help="See, watch and end sessions.")
+app.command("bridge.cli.stdio:stdio", name="stdio", help="Be an editor's ACP agent.")
+app.command("bridge.cli.doctor:doctor", name="doctor", help="Check this machine and the bridge.")
+app.command(
+    "bridge.cli.completion:completion", name="completion", help="Print a shell's completion script."
+)
 app.command("bridge.cli.agent:app", name="agent", help="Install and list agents.")
 app.command("bridge.cli.user:app", name="user", help="Manage users.")
 app.command("bridge.cli.token:app", name="token", help="Manage tokens.")
+app.command("bridge.cli.approval:app", name="approval", help="See and decide approvals.")
+app.command("bridge.cli.schedule:app", name="schedule", help="Run turns on a schedule.")
+app.command("bridge.cli.backup:backup", name="backup", help="Copy the store to a file.")
 app.command(
     "bridge.cli.version:version", name="version", help="Print the version and the commit as JSON."
 )

@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import re
+import ssl
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -72,7 +74,16 @@ class Target(Home):
 
     @property
     def is_local(self) -> bool:
-        return is_loopback(self.address) or self.address.rstrip("/") == self._announced
+        return is_loopback(self.address) or self.is_on_data_directory
+
+    @property
+    def is_known(self) -> bool:
+        """False if the address is only the default, with no sign of a bridge there."""
+        return bool(self.url or os.environ.get("BRIDGE_URL") or self._announced)
+
+    @property
+    def is_on_data_directory(self) -> bool:
+        return self.address.rstrip("/") == self._announced
 
     @property
     def token(self) -> str:
@@ -90,7 +101,8 @@ class Target(Home):
         )
 
     def client(self) -> Client:
-        return Client(self.address, self.token)
+        own = self.address.startswith("https:") and self.is_on_data_directory and self.settings.tls
+        return Client(self.address, self.token, tls=_trusting(Path(own.cert)) if own else None)
 
     def ask(self, method: Method[P, R], params: P) -> R:
         """Make one call, on a connection of its own."""
@@ -111,6 +123,20 @@ class Target(Home):
     @cached_property
     def _announced(self) -> str:
         return _read_line(home.url_path(self.directory))
+
+
+def _trusting(certificate: Path) -> ssl.SSLContext:
+    """Trust in one certificate under any name: it is made out to the bridge's public one."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    # Not the rest of its chain, which vouches for other servers too.
+    first = re.search(f"{ssl.PEM_HEADER}.*?{ssl.PEM_FOOTER}", _read_line(certificate), re.DOTALL)
+    try:
+        context.load_verify_locations(cadata=first[0] if first else "")
+    except (ssl.SSLError, ValueError, TypeError) as error:
+        raise SetupError(f"`tls.cert`: there is no certificate in {certificate}") from error
+    return context
 
 
 def _read_line(path: Path) -> str:

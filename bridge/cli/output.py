@@ -48,6 +48,15 @@ def note(line: str) -> None:
     write(STDERR, visible(line) + "\n")
 
 
+def print_text(text: str) -> None:
+    """A pipe or a file gets the text exactly, and a terminal gets it made harmless."""
+    write(STDOUT, prose(text) if os.isatty(STDOUT) else text)
+
+
+def json_line(value: object, indent: int = -1) -> str:
+    document = msgspec.json.format(msgspec.json.encode(value), indent=indent).decode()
+    return _ACTIVE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", document) + "\n"
+
+
 def print_json(value: object) -> None:
-    document = msgspec.json.format(msgspec.json.encode(value)).decode()
-    write(STDOUT, _ACTIVE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", document) + "\n")
+    write(STDOUT, json_line(value, indent=2))

@@ -23,7 +23,7 @@ TITLE_CHARS = 200
 
 
 class Watcher:
-    """Starts one turn and stays with it to its end."""
+    """Stays with one turn to its end."""
 
     def __init__(self, client: Client, target: Target, *, as_json: bool) -> None:
         self._client = client
@@ -41,9 +41,12 @@ class Watcher:
         """Return the turn. A first stop signal cancels it, and a second ends the process."""
         for number in STOP_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(number, self._on_stop_signal)
-        turn = await self._client.start(params)
+        return await self.join(await self._client.start(params), wait=params.wait)
+
+    async def join(self, turn: Turn, *, wait: bool = True) -> Turn:
+        """Show a turn that has been admitted, from its beginning, and return it."""
         self._note(f"Session {turn.session_id} in {turn.working_directory}")
-        if params.wait:
+        if wait:
             turn = await self._stay_with(turn)
         self._name_provider(turn)
         if self._as_json:
@@ -130,8 +133,7 @@ class Watcher:
         self._answered |= not text.isspace()
         self._line_open = not text.endswith("\n")
         # In a thread, so that Ctrl-C cancels the turn even while a pager holds up the pipe.
-        shown = output.prose(text) if self._on_terminal else text
-        await asyncio.to_thread(output.write, STDOUT, shown)
+        await asyncio.to_thread(output.print_text, text)
 
     def _note(self, line: str) -> None:
         self._end_line()

@@ -6,26 +6,29 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import msgspec
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, QueryParams
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import Receive, Scope, Send
 
+from bridge.acp.reader import AcpReader, opens_acp
 from bridge.console.pages import console_response
 from bridge.desktop import GREETING
 from bridge.server import connection as connections
 from bridge.server.connection import Connection
 from bridge.server.dispatch import Client, Dispatcher
 from bridge.server.download import send_artifact
-from bridge.server.envelope import read_frame
+from bridge.server.envelope import Frame, read_frame
 from bridge.server.gate import SUBPROTOCOL_PREFIX, Gate, cors_headers, offered_tokens
 from bridge.server.http import EventStream, JsonReply, error_response, read_body
+from bridge.server.metrics import CONTENT_TYPE, Metrics
 from bridge.server.sign_in import SIGN_IN_PATH, sign_in
-from bridge.server.socket import SocketReader, SocketWriter
+from bridge.server.socket import Reader, SocketReader, SocketWriter, read_socket
 from bridge.version import build_info
 from contract.accounts import Caller
 from contract.errors import BridgeError, Code
 from contract.files import DOWNLOAD_PATH
+from contract.wire import new_id
 from orchestrator.accounts.keyring import digest
 from orchestrator.core import Orchestrator
 
@@ -53,6 +56,7 @@ class App:
         self._core = core
         self._gate = gate
         self._dispatcher = Dispatcher(core)
+        self._metrics = Metrics(core.status)
         self._connections: set[Connection] = set()
         self._keyring = core.accounts.keyring
         self._keyring.on_change.append(lambda: self._recheck(self._connections))
@@ -61,6 +65,7 @@ class App:
             "/acp": ("WebSocket", self._socket),
             "/acp/rpc": ("POST", self._rpc),
             "/api/ping": ("GET", self._pong),
+            "/metrics": ("GET", self._scrape),
             DOWNLOAD_PATH: ("GET", self._download),
         }
 
@@ -70,6 +75,7 @@ class App:
 
     async def say_farewell(self) -> None:
         """Give every waiting call its reply, before the server closes the connections."""
+        self._metrics.close()
         for connection in self._connections:
             connection.cut_short(FAREWELL_SECONDS)
         if calls := [asyncio.create_task(each.finished()) for each in self._connections]:
@@ -83,7 +89,10 @@ class App:
         if objection := self._gate.objection(headers):
             return error_response(403, BridgeError(Code.FORBIDDEN, objection), {})
         cors = cors_headers(headers.get("origin"))
-        path, verb = scope["path"], scope.get("method", "WebSocket")
+        path, verb = self._own_path(scope["path"], headers), scope.get("method", "WebSocket")
+        if not path and verb in ("GET", "HEAD"):
+            # The console's links are relative, so its address must end in a slash.
+            return RedirectResponse(f"{self._gate.prefix}/", 308)
         if verb in ("GET", "HEAD") and (page := console_response(path, headers)):
             return page
         if (path, verb) == (SIGN_IN_PATH, "POST"):
@@ -107,6 +116,14 @@ class App:
             return error_response(401, BridgeError(Code.UNAUTHORIZED, problem), challenge)
         return await endpoint(Visit(scope, receive, send, *identity, cors))
 
+    def _own_path(self, path: str, headers: Headers) -> str:
+        """A proxy may or may not strip its prefix, which may itself look like a route."""
+        prefix = self._gate.prefix
+        if not prefix or not f"{path}/".startswith(f"{prefix}/"):
+            return path
+        is_route = path in (*self._endpoints, SIGN_IN_PATH) or console_response(path, headers)
+        return path if is_route else path.removeprefix(prefix)
+
     async def _identify(self, tokens: list[str]) -> tuple[Caller, str] | None:
         digests = [digest(token) for token in tokens]
         if digests and not any(map(self._keyring.caller, digests)):
@@ -125,19 +142,32 @@ class App:
     async def _pong(self, visit: Visit) -> Response:
         return Response(self._ping, headers=visit.cors, media_type="application/json")
 
+    async def _scrape(self, visit: Visit) -> Response:
+        try:
+            return Response(await self._metrics.scrape(), 200, visit.cors, CONTENT_TYPE)
+        except BridgeError as error:
+            return error_response(503, error, visit.cors)
+
     async def _download(self, visit: Visit) -> Response | None:
         scope, receive, send, caller, _, cors = visit
         return await send_artifact(self._core, caller, cors, scope, receive, send)
 
     async def _socket(self, visit: Visit) -> None:
         await visit.receive()
+        accept = {"type": "websocket.accept", "subprotocol": self._subprotocol(visit)}
         with suppress(OSError):
-            await visit.send({"type": "websocket.accept", "subprotocol": self._subprotocol(visit)})
-        write = SocketWriter(visit.send)
+            await visit.send(accept | {"headers": [(b"acp-connection-id", new_id("con").encode())]})
+        write, limits = SocketWriter(visit.send), self._core.settings.limits
+
+        def choose(first: Frame) -> Reader:
+            if opens_acp(first):
+                query = QueryParams(visit.scope["query_string"])
+                return AcpReader(self._core, client.connection, write, query)
+            return SocketReader(self._dispatcher, client, write, limits)
+
         with self._serving(visit, write) as client:
             client.connection.hang_up = write.refuse
-            reader = SocketReader(self._dispatcher, client, write, self._core.settings.limits)
-            await reader.run(visit.receive)
+            await read_socket(visit.receive, client.connection, limits, choose)
 
     def _subprotocol(self, visit: Visit) -> str | None:
         """A browser insists on getting one of its offers back. Prefer one that is no secret."""

@@ -51,6 +51,13 @@ class Connection:
             self._seq += len(messages)
             await self._send(messages)
 
+    async def send(self, messages: list[bytes]) -> None:
+        """For a dialect with an envelope of its own."""
+        assert self._send is not None
+        async with self._sending:
+            if not self.revoked:
+                await self._send(messages)
+
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
         self._tasks.add(task)

@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Mapping, Sequence
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from contract.settings import Settings
 
@@ -22,9 +22,13 @@ class Gate:
     def __init__(self, settings: Settings, listen_host: str) -> None:
         self._origins = set(settings.allowed_origins)
         self._public_host = None
+        # The path under which a proxy serves the bridge, with no slash at its end.
+        self.prefix = unquote(urlsplit(settings.public_url or "").path).rstrip("/")
         if settings.public_url:
             public = urlsplit(settings.public_url.lower())
-            self._origins.add(f"{public.scheme}://{public.netloc}")
+            # Browsers leave out the default port.
+            default_port = ":443" if public.scheme == "https" else ":80"
+            self._origins.add(f"{public.scheme}://{public.netloc.removesuffix(default_port)}")
             self._public_host = _PORT.sub("", public.netloc)
         # Off loopback the bridge is meant to be reached, under names that it cannot know.
         self._local_only = is_loopback(listen_host)

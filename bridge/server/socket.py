@@ -1,11 +1,13 @@
 """JSON-RPC on an accepted WebSocket. Its requests run concurrently."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Protocol
 
 from starlette.types import Receive, Send
 
-from bridge.server.connection import PARTING_SECONDS
+from bridge.server.connection import PARTING_SECONDS, Connection
 from bridge.server.dispatch import Client, Dispatcher
 from bridge.server.envelope import Call, Frame, Refused, read_frame
 from contract.errors import BridgeError, Code
@@ -28,7 +30,46 @@ class SocketWriter:
             await self._send({"type": "websocket.close", "code": 1008, "reason": reason})
 
 
+class Reader(Protocol):
+    """One dialect's way with a socket. The next message is not read until `take` returns."""
+
+    reads_binary: bool
+
+    async def take(self, frame: Frame, data: bytes) -> None: ...
+
+
+async def read_socket(
+    receive: Receive, connection: Connection, limits: Limits, choose: Callable[[Frame], Reader]
+) -> None:
+    """Serve until the client leaves, in the dialect that its first request chooses."""
+    reader: Reader | None = None
+
+    # A function of its own, so that an idle socket holds no message.
+    async def take_next() -> bool:
+        nonlocal reader
+        message = await receive()
+        if message["type"] != "websocket.receive":
+            return False
+        text = message.get("text")
+        data = message["bytes"] if text is None else text.encode()
+        frame = read_frame(data, limits)
+        current = reader or choose(frame)
+        # What cannot be read is no request, so it leaves the choice open.
+        if any(isinstance(member, Call) for member in frame.members):
+            reader = current
+        if text is not None or current.reads_binary:
+            await current.take(frame, data)
+        return True
+
+    while await take_next():
+        pass
+    connection.cut_short(PARTING_SECONDS)
+    await connection.finished()
+
+
 class SocketReader:
+    reads_binary = True
+
     def __init__(
         self, dispatcher: Dispatcher, client: Client, write: SocketWriter, limits: Limits
     ) -> None:
@@ -38,18 +79,7 @@ class SocketReader:
         self._limits = limits
         self._in_flight = 0
 
-    async def run(self, receive: Receive) -> None:
-        while await self._take_next(receive):
-            pass
-        self._client.connection.cut_short(PARTING_SECONDS)
-        await self._client.connection.finished()
-
-    async def _take_next(self, receive: Receive) -> bool:
-        message = await receive()
-        if message["type"] != "websocket.receive":
-            return False
-        text = message.get("text")
-        frame = read_frame(message["bytes"] if text is None else text.encode(), self._limits)
+    async def take(self, frame: Frame, data: bytes) -> None:
         if not self._has_room(frame):
             # Calls that need no waiting may only lack their turn on the event loop.
             await asyncio.sleep(0)
@@ -59,7 +89,6 @@ class SocketReader:
         else:
             # Awaited here, so that a client which reads no replies is not read from either.
             await self._reply(frame._replace(members=list(map(self._refuse, frame.members))))
-        return True
 
     def _has_room(self, frame: Frame) -> bool:
         return self._in_flight + len(frame.members) <= self._limits.calls_in_flight

@@ -34,7 +34,11 @@ class Link:
     async def _join(self, client_reader, client_writer):
         self.connections += 1
         self._handlers.add(asyncio.current_task())
-        server_reader, server_writer = await asyncio.open_connection("127.0.0.1", self._port)
+        try:
+            server_reader, server_writer = await asyncio.open_connection("127.0.0.1", self._port)
+        except ConnectionError:
+            client_writer.close()
+            return
         self._writers |= {client_writer, server_writer}
         await asyncio.gather(
             self._copy(client_reader, server_writer), self._copy(server_reader, client_writer)
