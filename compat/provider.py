@@ -79,6 +79,8 @@ class Outcome:
     error: str | None = None
     # The whole answer, only where it is not the streamed text joined together.
     output: str | None = None
+    # What a turn on another machine made: each file's relative path and content.
+    files: tuple[tuple[str, bytes], ...] = field(default=(), repr=False)
 
 
 class Verdict(Enum):

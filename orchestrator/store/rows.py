@@ -104,6 +104,10 @@ class Execution(Struct, frozen=True, omit_defaults=True):
     approval_patience: float | None = None
     # In place of the server's time limits for approvals.
     approval_timeouts: ApprovalTimeouts | None = None
+    # The client cannot begin a new session for another provider, so this one may move.
+    may_switch: bool = False
+    # The client's one Stop means all of its turns in the session.
+    stops_together: bool = False
     # What the client wants the agent to know, to go before the prompt with the directory.
     briefing: str | None = None
 
