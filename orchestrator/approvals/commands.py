@@ -10,6 +10,7 @@ from functools import cached_property
 from orchestrator.approvals.wildcards import matches
 
 # A command with more than this counts as unreadable, which bounds the work on the store's thread.
+MAX_CHARS = 2 * 1024 * 1024
 MAX_TOKENS = 20_000
 MAX_NESTED_SHELLS = 3
 # No longer command is allowed by a rule, and no program has a longer name.
@@ -44,7 +45,8 @@ _PROGRAM_DIRECTORY = re.compile(r"(?<!\S)\S*bin/")
 
 class ShellCommand:
     def __init__(self, text: str) -> None:
-        self._text = text
+        self._text = text[:MAX_CHARS]
+        self._is_cut = len(text) > MAX_CHARS
 
     @property
     def is_plain(self) -> bool:
@@ -69,13 +71,13 @@ class ShellCommand:
     @cached_property
     def is_unreadable(self) -> bool:
         """Only running it would tell which programs it starts."""
-        return _hides_a_program(self._text, MAX_NESTED_SHELLS)
+        return self._is_cut or _hides_a_program(self._text, MAX_NESTED_SHELLS)
 
     @cached_property
     def words(self) -> set[str] | None:
         """All that could name a file. None if there is too much to look at."""
         words = set(self._spellings[0].replace("=", " ").split())
-        return words if len(words) <= MAX_TOKENS else None
+        return None if self._is_cut or len(words) > MAX_TOKENS else words
 
     @cached_property
     def _spellings(self) -> tuple[str, str]:
@@ -84,7 +86,7 @@ class ShellCommand:
 
     @cached_property
     def _plain(self) -> str | None:
-        words = _plain_words(self._text)
+        words = None if self._is_cut else _plain_words(self._text)
         # Some agents report every command inside the shell that will run it.
         match words:
             case [shell, "-c" | "-lc", script] if _SYSTEM_SHELL.fullmatch(shell):

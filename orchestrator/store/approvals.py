@@ -104,7 +104,8 @@ _UNASSIGNED = _next_keys(_c.key, _c.assignee.is_(None), _waited, _status)
 _ACTED_ON = _next_keys(
     _h.approval_key, _h.actor == bindparam("user"), _h.approval_key == _c.key, _statuses
 ).distinct()
-_ANYONES = _next_keys(_c.key, _statuses)
+# Behind a function, or the status index would be chosen and the whole table sorted for each page.
+_ANYONES = _next_keys(_c.key, func.lower(_c.status).in_(bindparam("statuses", expanding=True)))
 
 
 class ApprovalQueries:

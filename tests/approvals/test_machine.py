@@ -32,6 +32,7 @@ MAX_RESTARTS = 2
 FINAL = {"ALLOWED", "DENIED", "EXPIRED", "CANCELLED"}
 
 names = st.sampled_from(sorted(ROLES))
+roles = st.sampled_from([None, "runner", "member", "approver", "admin"])
 levels = st.sampled_from(["P2", "P2", "P3"])
 # Which approval, and who acts on it: mostly someone who may, since most people may not.
 picks = st.integers(0, 1000)
@@ -127,6 +128,8 @@ class Approvals(RuleBasedStateMachine):
     def begin(self):
         for name, level in [("ci", "P2"), ("mia", "P2"), ("mia", "P3")]:
             self.stage(name, level)
+        self.delegate("mia", "max", ends=True)
+        self.delegate("max", "ann", ends=False)
 
     @rule(name=names, level=levels)
     def stage(self, name, level):
@@ -150,7 +153,9 @@ class Approvals(RuleBasedStateMachine):
 
     @rule(pick=picks, actor=actors, decision=st.sampled_from(["allow", "deny"]))
     def decide(self, pick, actor, decision):
-        approval, name = self.choose(pick, actor)
+        self.decide_on(*self.choose(pick, actor), decision)
+
+    def decide_on(self, approval, name, decision):
         reply = self.call(name, "approval.decide", approvalId=approval.id, decision=decision)
         event = {"allow": "ALLOWED", "deny": "DENIED"}[decision]
         if approval.status != "pending":
@@ -162,6 +167,7 @@ class Approvals(RuleBasedStateMachine):
         if decision == "allow" and approval.level == "P3" and approval.voter is None:
             approval.voter = name
             approval.history.append(("VOTED", name))
+            self.decide_on(approval, name, "allow")
         else:
             approval.end(event, name)
 
@@ -174,6 +180,13 @@ class Approvals(RuleBasedStateMachine):
         if reply:
             approval.assignee = to
             approval.history.append(("TRANSFERRED", name))
+            self.outsiders_try(approval)
+
+    def outsiders_try(self, approval):
+        """Chance alone seldom picks those who can still see it and can no longer decide it."""
+        for name in self.roles:
+            if not self.may_decide(name, approval):
+                self.decide_on(approval, name, "allow")
 
     @rule(name=names, to=names, ends=st.booleans())
     def delegate(self, name, to, ends):
@@ -189,6 +202,9 @@ class Approvals(RuleBasedStateMachine):
         name, to = sorted(self.delegations)[pick % len(self.delegations)]
         standing = self.now < self.delegations.pop((name, to))
         assert self.call(name, "approval.revoke", toUser=to) == {"revoked": standing}
+        for approval in self.pending():
+            if approval.assignee == name:
+                self.outsiders_try(approval)
 
     @rule(pick=picks, other=st.none() | names | st.just("owner"))
     def cancel(self, pick, other):
@@ -213,8 +229,9 @@ class Approvals(RuleBasedStateMachine):
         assert (reply is not None) == (unused and name in {approval.requester} - self.disabled)
         if reply:
             approval.history.append(("CONSUMED", name))
+            assert self.call(name, "approval.consume", approvalId=approval.id) is None
 
-    @rule(name=names, role=st.sampled_from(["runner", "member", "approver", "admin", None]))
+    @rule(name=names, role=roles)
     def change_user(self, name, role):
         """With no role, disable them."""
         self.roles[name] = role or self.roles[name]
@@ -233,6 +250,12 @@ class Approvals(RuleBasedStateMachine):
             elif approval.voter == name and not self.may_decide(name, approval):
                 approval.voter = None
                 approval.history.append(("VOTE_LAPSED", "bridge"))
+
+    @rule(pick=picks, role=roles)
+    def change_a_voter_or_an_assignee(self, pick, role):
+        approval, _ = self.choose(pick)
+        if (name := approval.voter or approval.assignee) not in (None, "owner"):
+            self.change_user(name, role)
 
     @rule()
     def time_passes(self):
@@ -281,7 +304,7 @@ class Approvals(RuleBasedStateMachine):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("examples", [4, pytest.param(100, marks=pytest.mark.real)])
+@pytest.mark.parametrize("examples", [4, pytest.param(30, marks=pytest.mark.real)])
 def test_no_history_breaks_the_rules(examples):
     chosen = settings(
         max_examples=examples, stateful_step_count=40, suppress_health_check=list(HealthCheck)

@@ -206,6 +206,7 @@ def test_nothing_around_a_command_hides_it(before, after, shells):
         "bash -lc 'eval \"$STEP\"'",
         "git $'\\x70ush'",
         pytest.param("a " * 30_000, id="endless"),
+        pytest.param("npm test" + " " * 2**21 + "; x", id="padded"),
     ],
 )
 def test_an_unreadable_command_takes_the_strictest_rule_that_could_apply(command):

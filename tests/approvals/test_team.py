@@ -285,6 +285,15 @@ async def test_explain_says_what_a_real_request_gets(team):
     await turn
 
 
+async def test_a_deny_rule_refuses_at_once_and_says_which_rule(start_bridge):
+    rule = {"command": "rm -rf *", "provider": "scripted", "action": "deny"}
+    owner = (await Team.of(await start_bridge(approvals={"rules": [rule]}), {})).owner
+    turn = await owner.socket.turn(script("say(ask('ls; rm -rf x'))"), permission="full")
+    assert (turn["output"], turn["approvalsDenied"]) == ("o3", 1)
+    (denied,) = (await owner.list(status="denied"))["approvals"]
+    assert (denied["rule"], steps(denied)[-1]) == ("approvals.rules[0]", ("DENIED", "bridge"))
+
+
 async def test_the_context_names_the_branch_of_a_checkout_or_a_worktree(bridge):
     owner = (await Team.of(bridge, {})).owner
     for command in (
