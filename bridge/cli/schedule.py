@@ -264,9 +264,17 @@ def _show(target: Target, schedule: Schedule, as_json: bool) -> None:
         ("Permission", task.permission),
         ("Missed", schedule.missed),
         ("Overlap", schedule.overlap),
-        ("Approvals", msgspec.json.encode(schedule.approvals).decode().removesuffix("{}")),
+        ("Approvals", _patience(schedule.approvals)),
+        ("Plans", _patience(schedule.approvals.plan)),
+        ("Questions", _patience(schedule.approvals.question)),
     ]
     _print(f"{label:<12}{value}" for label, value in rows if value)
+
+
+def _patience(patience: wire.Patience) -> str:
+    wait = None if patience.timeout is None else f"wait {patience.timeout:g} s"
+    then = patience.on_timeout and f"{patience.on_timeout} on timeout"
+    return ", ".join(filter(None, [wait, then]))
 
 
 def _next_times(target: Target, schedule: Schedule) -> list[datetime]:

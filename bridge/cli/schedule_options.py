@@ -6,6 +6,7 @@ import warnings
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import msgspec
 from cyclopts import Parameter
@@ -162,7 +163,9 @@ def _local_zone() -> str:
             name = get_localzone_name()
     except (LookupError, ValueError, OSError):
         name = None
-    if not name:
+    # For a TZ such as EST5, which names no zone, it answers with the system's.
+    now = datetime.now().astimezone()
+    if not name or now.astimezone(ZoneInfo(name)).utcoffset() != now.utcoffset():
         raise UsageError("This machine's time zone has no name: give --timezone.")
     return name
 

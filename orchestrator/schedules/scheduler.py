@@ -16,7 +16,7 @@ from contract.accounts import Caller
 from contract.errors import BridgeError, Code
 from orchestrator.schedules.firing import Admit, firing
 from orchestrator.sessions.node import Node
-from orchestrator.signals import Topic
+from orchestrator.signals import Signal, Topic
 from orchestrator.store.schedules import Job
 from orchestrator.store.transaction import Tx
 
@@ -25,6 +25,9 @@ logger = structlog.get_logger()
 # One transaction fires at most this many, and stops early after this long: other writes wait.
 BATCH = 100
 BATCH_SECONDS = 0.05
+# Starting agents would slow the admission of what is still due, which may then come too late. So
+# the turns of a burst are started when all are admitted, or after this long.
+START_SECONDS = 5
 # Timers stand still while a machine is suspended, so the wall clock is looked at this often.
 GLANCE_SECONDS = 1
 # The wait for schedules that another node has locked.
@@ -45,6 +48,9 @@ class Scheduler:
         # Whether the end of a turn could free an occurrence. If not, turns cost nothing here.
         self._heeds_turns = True
         self._purged_at: float | None = None
+        # Wake-ups for admitted turns, and since when. After a crash, recovery gives them anew.
+        self._starts: set[Signal] = set()
+        self._starts_since = 0.0
 
     async def run(self) -> None:
         """Run until cancelled, or until the bridge is shutting down."""
@@ -62,6 +68,8 @@ class Scheduler:
                 changed.clear()
                 self._heeds_turns = True
                 outlook = await node.store.read(_look)
+                if not outlook.ready or time.monotonic() - self._starts_since > START_SECONDS:
+                    await self._start_turns()
                 if not outlook.ready:
                     self._heeds_turns = outlook.any_held
                     await self._purge()
@@ -92,9 +100,8 @@ class Scheduler:
 
     async def _fire(self, keys: list[int]) -> bool:
         """False if none could be had. A fault in one schedule does not hold up the others."""
-        store = self._node.store
         try:
-            return await store.write(partial(self._fire_in, keys, self._admit))
+            return await self._commit(keys, self._admit)
         except BridgeError:
             if self._node.draining:
                 return True
@@ -102,18 +109,32 @@ class Scheduler:
         except Exception:
             if len(keys) == 1:
                 logger.exception("an occurrence could not be admitted")
-                return await store.write(partial(self._fire_in, keys, _broken))
+                return await self._commit(keys, _broken)
         return any([await self._fire([key]) for key in keys])
 
-    def _fire_in(self, keys: list[int], admit: Admit, tx: Tx) -> bool:
-        rows = tx.schedules.claim(keys)
+    async def _commit(self, keys: list[int], admit: Admit) -> bool:
+        claimed, starts = await self._node.store.write(partial(self._fire_in, keys, admit))
+        if not self._starts:
+            self._starts_since = time.monotonic()
+        self._starts |= starts
+        return claimed
+
+    async def _start_turns(self) -> None:
+        starts, self._starts = self._starts, set()
+        if starts:
+            await self._node.store.record(lambda tx: tx.signals.update(starts))
+
+    def _fire_in(self, keys: list[int], admit: Admit, tx: Tx) -> tuple[bool, set[Signal]]:
+        rows, others = tx.schedules.claim(keys), set(tx.signals)
         deadline = time.perf_counter() + BATCH_SECONDS
         with firing(tx, self._node, admit, rows) as batch:
             for row in sorted(rows, key=lambda row: row.next_run_at or 0):
                 batch.catch_up(row)
                 if time.perf_counter() > deadline:
                     break
-        return bool(rows)
+        starts = {signal for signal in tx.signals - others if signal[0] is Topic.WORK}
+        tx.signals -= starts
+        return bool(rows), starts
 
     async def _purge(self) -> None:
         node = self._node

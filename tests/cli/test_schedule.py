@@ -26,6 +26,7 @@ async def test_create_shows_the_rule_in_words_with_its_next_times_in_the_local_z
         "Mon 2027-06-07 09:30:00 CEST",
         r"Prompt sort \x1b[2Jthem",
     ]
+    assert lines[-1] == "Approvals wait 300 s"
     [created] = (await socket.call("schedule.list"))["schedules"]
     assert created["task"]["workingDirectory"] == str(bridge.work)
 
@@ -64,6 +65,9 @@ async def test_a_schedule_is_run_listed_paused_and_deleted_by_name(shell, socket
 async def test_mistakes_are_usage_errors_with_the_cause(shell, socket, clock):
     done = await shell.run("schedule", "preview", "--cron", "0 0 30 2 *", "--timezone", "UTC")
     assert (done.status, "never fires" in done.stderr.text) == (2, True)
+    shell.environment["TZ"] = "XYZ4:17"
+    done = await shell.run("schedule", "preview", "--cron", "@daily")
+    assert (done.status, "give --timezone" in done.stderr.text) == (2, True)
     ids = [(await create(socket, clock)).id for _ in range(2)]
     done = await shell.run("schedule", "show", "job")
     assert (done.status, ", ".join(ids) in done.stderr.text) == (2, True)

@@ -3,8 +3,9 @@
 import tempfile
 from pathlib import Path
 
+import pytest
 import uvloop
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from contract.schedules import RuleParams
@@ -74,7 +75,9 @@ def test_plans_cover_each_time_once_and_run_only_what_the_policy_allows(
     assert unfold(entries, times) == times
 
 
-@settings(max_examples=settings().max_examples // 12)
+# Long, because it starts many bridges. Shrinking would start hundreds more.
+@pytest.mark.real
+@settings(max_examples=settings().max_examples // 5, phases=[Phase.generate])
 @given(
     st.lists(st.tuples(RULES, MISSED, st.sampled_from(["skip", "merge"])), min_size=4, max_size=6),
     oracle.changes(),

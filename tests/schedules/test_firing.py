@@ -4,6 +4,7 @@ import pytest
 
 from contract.policy import ApprovalTimeouts, KindTimeout
 from contract.schedules import Patience, Unattended
+from orchestrator.schedules import scheduler
 from orchestrator.schedules.tasks import timeouts_for
 from tests.schedules.support import HOUR, create, held_until, prompts, stamp, stored
 from tests.support.rpc import eventually, text_of
@@ -25,6 +26,17 @@ async def test_each_occurrence_is_a_turn_in_a_new_session(bridge, socket, clock)
     assert text_of(log) == "echo: hello"
     assert {(e["source"], e["turnId"]) for e in log} == {("schedule", history[0]["turnId"])}
     assert {event["sessionId"] for event in socket.events} == {"s"}
+
+
+async def test_a_burst_that_takes_several_transactions_runs_each_once(
+    start_bridge, clock, monkeypatch
+):
+    monkeypatch.setattr(scheduler, "BATCH", 3)
+    socket = await (await start_bridge()).connect()
+    rule = {"at": stamp(clock.now() + 100), "task": {"provider": "demo"}}
+    jobs = [await create(socket, clock, **rule) for _ in range(10)]
+    await jobs[0].tick()
+    assert [await job.outcomes() for job in jobs] == [[("completed", None)]] * 10
 
 
 async def test_a_one_off_runs_once_and_is_finished(socket, clock):

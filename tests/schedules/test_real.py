@@ -32,7 +32,9 @@ async def test_a_schedule_drives_a_real_agent_across_kill_9(spawn_bridge, tmp_pa
     # Each run leaves a line. Only the first then hangs, to be cut off.
     command = "echo run >> runs; test $(wc -l < runs) -gt 1 || sleep 60"
     task = {"provider": "codex", "workingDirectory": str(bridge.work), "permission": "full"}
-    job = await create(await bridge.connect(), None, f"[[shell {command}]]", task, everySeconds=3)
+    job = await create(
+        await bridge.connect(), None, f"[[escalate {command}]]", task, everySeconds=3
+    )
 
     await eventually(lambda: runs.exists() and runs.read_text())
     await bridge.kill()
