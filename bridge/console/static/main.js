@@ -27,7 +27,9 @@ function start(problem = "") {
     start(why);
   };
   const bridge = new Connection(token, signal);
-  bridge.addEventListener("refused", () => signOut("Your token is no longer valid. Sign in again."));
+  bridge.addEventListener("refused", () =>
+    signOut("Your token is no longer valid. Sign in again."),
+  );
   root.replaceChildren(shell({ bridge, signal, signOut }));
 }
 

@@ -37,7 +37,10 @@ const ROUTES = [
 
 function nowhereView() {
   const back = h("a.button", { href: "#/sessions" }, "Go to sessions");
-  return page({ title: "Not found" }, empty("search", "There is no such page", "The link may be incomplete.", back));
+  return page(
+    { title: "Not found" },
+    empty("search", "There is no such page", "The link may be incomplete.", back),
+  );
 }
 
 /** A view is a function of the app and an id. Its work ends when `app.signal` aborts. */

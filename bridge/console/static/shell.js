@@ -54,7 +54,8 @@ export function shell({ bridge, signal, signOut }) {
     visit = new AbortController();
     closeDialogs();
     const { section, view, id } = resolve(location.hash);
-    for (const [name, link] of Object.entries(links)) link.ariaCurrent = name === section ? "page" : null;
+    for (const [name, link] of Object.entries(links))
+      link.ariaCurrent = name === section ? "page" : null;
     main.replaceChildren(view({ bridge, inbox, signOut, setTitle, signal: visit.signal }, id));
     setTitle(main.querySelector("h1")?.textContent);
     main.scrollTop = 0;
@@ -68,7 +69,8 @@ export function shell({ bridge, signal, signOut }) {
     if (!visit) navigate();
   });
   bridge.addEventListener("lost", () => {
-    if (!outage.firstChild) outage.append(h("span.spinner"), "The bridge cannot be reached. Reconnecting…");
+    if (!outage.firstChild)
+      outage.append(h("span.spinner"), "The bridge cannot be reached. Reconnecting…");
   });
   inbox.addEventListener("change", showTitle);
   addEventListener("hashchange", navigate, { signal });
@@ -80,7 +82,12 @@ export function shell({ bridge, signal, signOut }) {
   notifyOfApprovals(inbox);
 
   const brand = h("div.brand", h("img", { src: "console/icon.svg", alt: "" }), "acp-bridge");
-  const help = h("button.help", { "data-key": "?", onclick: showShortcuts }, icon("keyboard"), "Shortcuts");
+  const help = h(
+    "button.help",
+    { "data-key": "?", onclick: showShortcuts },
+    icon("keyboard"),
+    "Shortcuts",
+  );
   const { account, ...sections } = links;
   return h(
     "div.shell",

@@ -11,7 +11,11 @@ import { badge, meta } from "../widgets/page.js";
 import { askToTransfer } from "./handover.js";
 import { requestView } from "./request.js";
 
-const BY_KIND = { plan: "proposes a plan", question: "has a question", external: "asks to go ahead" };
+const BY_KIND = {
+  plan: "proposes a plan",
+  question: "has a question",
+  external: "asks to go ahead",
+};
 const BY_TOOL = {
   execute: "wants to run a command",
   edit: "wants to edit files",
@@ -21,9 +25,10 @@ const BY_TOOL = {
   fetch: "wants to fetch a page",
 };
 
-export function headline({ kind, toolKind, requester, context }) {
-  const who = kind === "external" ? requester : `${requester}’s ${context.provider || "agent"}`;
-  return `${who} ${BY_KIND[kind] ?? BY_TOOL[toolKind] ?? "wants to use a tool"}`;
+function headline({ kind, toolKind, requester, context }, me) {
+  const whose = requester === me.name ? "Your" : `${requester}’s`;
+  const who = kind === "external" ? "script" : `${context.provider ?? ""} agent`.trim();
+  return `${whose} ${who} ${BY_KIND[kind] ?? BY_TOOL[toolKind] ?? "wants to use a tool"}`;
 }
 
 /** What is asked never changes, so a new state leaves it, and a half-typed comment, in place. */
@@ -36,9 +41,22 @@ export class ApprovalCard {
   #head = h("header");
   #body = h("div");
   #foot = h("footer");
-  #comment = input("comment", { "aria-label": "Comment", placeholder: "Add a comment", "data-id": "comment" });
-  #answer = input("answer", { "aria-label": "Answer", placeholder: "Your answer", "data-id": "answer" });
-  #box = h("input", { type: "checkbox", "aria-label": "Select for a batch", "data-key": "x", "data-id": "select" });
+  #comment = input("comment", {
+    "aria-label": "Comment",
+    placeholder: "Add a comment",
+    "data-id": "comment",
+  });
+  #answer = input("answer", {
+    "aria-label": "Answer",
+    placeholder: "Your answer",
+    "data-id": "answer",
+  });
+  #box = h("input", {
+    type: "checkbox",
+    "aria-label": "Select for a batch",
+    "data-key": "x",
+    "data-id": "select",
+  });
 
   /** With `alone`, it has the page to itself. With `onSelect`, it can be picked for a batch. */
   constructor(app, approval, options = {}) {
@@ -64,21 +82,23 @@ export class ApprovalCard {
   }
 
   show(approval) {
-    if (approval === this.approval || approval.history.length < this.approval?.history.length) return;
+    if (approval === this.approval || approval.history.length < this.approval?.history.length)
+      return;
     this.approval = approval;
     const { approvalId, status, level, context, expiresAt } = approval;
-    const words = headline(approval);
+    const words = headline(approval, this.#app.bridge.me);
+    const link = { href: href("approvals", approvalId), "data-id": "open" };
+    const places = [context.workingDirectory, context.branch].filter(Boolean).map(visible);
     const selectable = this.#options.onSelect && this.#app.inbox.isMine(approval);
     this.element.classList.toggle("pending", status === "pending");
     fill(
       this.#head,
       selectable && this.#box,
-      h(
-        "div.row-main",
-        h("h2", this.#options.alone ? words : h("a", { href: href("approvals", approvalId), "data-id": "open" }, words)),
-        meta(level === "P3" ? "P3, needs two people" : level, context.workingDirectory && visible(context.workingDirectory), context.branch),
-      ),
-      status === "pending" ? h("span.deadline", icon("schedules"), timeLeft(expiresAt)) : badge(status),
+      h("h2", this.#options.alone ? words : h("a", link, words)),
+      status === "pending"
+        ? h("span.deadline", icon("schedules"), timeLeft(expiresAt))
+        : badge(status),
+      meta(level === "P3" ? "P3, needs two people" : level, ...places),
     );
     this.#showFoot();
   }
@@ -87,12 +107,19 @@ export class ApprovalCard {
     const { element, isWhole } = requestView(approval, inFull);
     this.#isWhole = isWhole;
     const showAll = async () => {
-      this.#showRequest(await this.#app.bridge.call("approval.get", { approvalId: approval.approvalId }), true);
+      this.#showRequest(
+        await this.#app.bridge.call("approval.get", { approvalId: approval.approvalId }),
+        true,
+      );
       this.#showFoot();
       this.#options.onSelect?.();
       this.element.focus({ preventScroll: true });
     };
-    fill(this.#body, element, !isWhole && action("Show all of it", showAll, { style: ".more", symbol: "down" }));
+    fill(
+      this.#body,
+      element,
+      !isWhole && action("Show all of it", showAll, { style: ".more", symbol: "down" }),
+    );
   }
 
   #showFoot() {
@@ -101,12 +128,16 @@ export class ApprovalCard {
     const mine = this.#app.inbox.isMine(this.approval);
     const withdraw = () => this.#send("approval.cancel", {}, "Withdrawn");
     const transfer = () =>
-      askToTransfer(this.#app.bridge, this.#comment.value, (to) => this.#send("approval.transfer", to, `Transferred to ${to.toUser}`));
+      askToTransfer(this.#app.bridge, this.#comment.value, (to) =>
+        this.#send("approval.transfer", to, `Transferred to ${to.toUser}`),
+      );
     return fill(
       this.#foot,
       warning && h("p.notice.warn", icon("alert"), warning),
       votes && h("p.muted", `Allowed so far by ${votes.join(", ")}.`),
-      mine ? this.#comment : h("span.muted.grow", `Waiting for ${deciders.join(", ") || "someone who may decide"}.`),
+      mine
+        ? this.#comment
+        : h("span.muted.grow", `Waiting for ${deciders.join(", ") || "someone who may decide"}.`),
       h(
         "div.buttons",
         !mine && requester === this.#app.bridge.me.name && action("Withdraw", withdraw),
@@ -119,9 +150,16 @@ export class ApprovalCard {
 
   #waysToAllow() {
     const { kind, choices } = this.approval;
-    if (!this.#isWhole) return h("button.button.primary", { disabled: true, title: "Show all of it first" }, "Allow");
-    const allow = (label, answer, attributes) => action(label, () => this.#decide("allow", answer()), { style: ".primary", ...attributes });
-    if (kind !== "question") return allow("Allow", () => undefined, { symbol: "check", "data-key": "A", "data-id": "allow" });
+    if (!this.#isWhole)
+      return h("button.button.primary", { disabled: true, title: "Show all of it first" }, "Allow");
+    const allow = (label, answer, attributes) =>
+      action(label, () => this.#decide("allow", answer()), { style: ".primary", ...attributes });
+    if (kind !== "question")
+      return allow("Allow", () => undefined, {
+        symbol: "check",
+        "data-key": "A",
+        "data-id": "allow",
+      });
     if (choices) return choices.map(({ id, label }) => allow(visible(label), () => id));
     return [this.#answer, allow("Answer", () => this.#answer.value)];
   }
@@ -132,9 +170,18 @@ export class ApprovalCard {
 
   async #send(method, params, done) {
     const comment = this.#comment.value || undefined;
-    const approval = await this.#app.bridge.call(method, { approvalId: this.approval.approvalId, comment, ...params });
+    const approval = await this.#app.bridge.call(method, {
+      approvalId: this.approval.approvalId,
+      comment,
+      ...params,
+    });
     this.show(approval);
-    toast(done ?? (approval.status === "pending" ? "Your vote is in. It needs one more." : capital(approval.status)));
+    toast(
+      done ??
+        (approval.status === "pending"
+          ? "Your vote is in. It needs one more."
+          : capital(approval.status)),
+    );
     this.#options.onChange?.();
   }
 }

@@ -10,15 +10,27 @@ import { row, rows, section } from "../widgets/page.js";
 
 async function colleagueField(bridge) {
   const { users } = await bridge.call("user.list");
-  const fit = users.filter(({ name, role, disabled }) => name !== bridge.me.name && role !== "runner" && !disabled);
+  const fit = users.filter(
+    ({ name, role, disabled }) => name !== bridge.me.name && role !== "runner" && !disabled,
+  );
   if (!fit.length) throw new Error("There is nobody else who may decide. An admin can add users.");
-  return field("To", select("toUser", fit.map(({ name, role }) => [name, `${name} (${role})`])));
+  return field(
+    "To",
+    select(
+      "toUser",
+      fit.map(({ name, role }) => [name, `${name} (${role})`]),
+    ),
+  );
 }
 
 /** `transfer` gets `{toUser, comment}`. */
 export async function askToTransfer(bridge, comment, transfer) {
   ask(
-    { title: "Transfer", verb: "Transfer", submit: (values) => transfer({ ...values, comment: values.comment || undefined }) },
+    {
+      title: "Transfer",
+      verb: "Transfer",
+      submit: (values) => transfer({ ...values, comment: values.comment || undefined }),
+    },
     h("p.muted", "From then on only they and their delegates can decide. The deadline stays."),
     await colleagueField(bridge),
     field("Comment", input("comment", { value: comment, placeholder: "Optional" })),
@@ -30,7 +42,10 @@ export function delegationSection(app) {
 
   async function delegate() {
     const submit = async ({ toUser, until }) => {
-      await bridge.call("approval.delegate", { toUser, until: until ? new Date(until) : undefined });
+      await bridge.call("approval.delegate", {
+        toUser,
+        until: until ? new Date(until) : undefined,
+      });
       toast(`${toUser} can now decide for you`);
       list.refresh();
     };
@@ -46,13 +61,21 @@ export function delegationSection(app) {
     const given = fromUser === bridge.me.name;
     const revoke = () => bridge.call("approval.revoke", { toUser }).then(list.refresh);
     return row(
-      { title: given ? `${toUser} decides for you` : `You decide for ${fromUser}`, details: [until ? `Until ${dateTime(until)}` : "Until revoked"] },
+      {
+        title: given ? `${toUser} decides for you` : `You decide for ${fromUser}`,
+        details: [until ? `Until ${dateTime(until)}` : "Until revoked"],
+      },
       given && action("Revoke", revoke, { style: ".small" }),
     );
   }
 
-  const list = live(app, () => bridge.call("approval.delegations"), ({ delegations }) =>
-    delegations.length ? rows(delegations.map(delegation)) : h("p.muted", "Going away? Let a colleague decide your approvals meanwhile."),
+  const list = live(
+    app,
+    () => bridge.call("approval.delegations"),
+    ({ delegations }) =>
+      delegations.length
+        ? rows(delegations.map(delegation))
+        : h("p.muted", "Going away? Let a colleague decide your approvals meanwhile."),
   );
   return section("Delegation", list.element, action("Delegate…", delegate, { style: ".small" }));
 }

@@ -8,7 +8,8 @@ import { checkbox } from "../widgets/fields.js";
 
 const BODY_CHARACTERS = 200;
 
-const isOn = () => Boolean(wantsNotifications.get()) && window.Notification?.permission === "granted";
+const isOn = () =>
+  Boolean(wantsNotifications.get()) && window.Notification?.permission === "granted";
 
 export function notifyOfApprovals(inbox) {
   inbox.addEventListener("arrived", ({ detail: { approvalId, requester, title } }) => {
@@ -30,7 +31,8 @@ export function notificationSwitch() {
     if (!target.checked) return;
     await window.Notification?.requestPermission();
     target.checked = isOn();
-    if (!target.checked) toast("This browser does not allow notifications from this page.", "problem");
+    if (!target.checked)
+      toast("This browser does not allow notifications from this page.", "problem");
   }
   return checkbox("Notify me", { checked: isOn(), onchange });
 }

@@ -14,11 +14,14 @@ const asText = (value) => (typeof value === "string" ? value : JSON.stringify(va
 function furtherDetail({ detail, command, paths = [], diff = "", kind, choices }) {
   if (!detail || typeof detail === "string") return detail;
   // The form behind a question with one field says no more than its choices.
-  if (kind === "question" && choices && Object.keys(detail.properties ?? {}).length === 1) return null;
+  if (kind === "question" && choices && Object.keys(detail.properties ?? {}).length === 1)
+    return null;
   const inDiff = new Set(diff.split("\n").map((line) => line.slice(1)));
   const repeats = (value) =>
     typeof value === "string" &&
-    (value === command || paths.includes(value) || (diff && value.split("\n").every((line) => inDiff.has(line))));
+    (value === command ||
+      paths.includes(value) ||
+      (diff && value.split("\n").every((line) => inDiff.has(line))));
   const fields = Object.entries(detail).filter(([, value]) => !repeats(value));
   return fields.map(([name, value]) => `${name}: ${asText(value)}`).join("\n");
 }
@@ -35,14 +38,19 @@ export function requestView(approval, inFull) {
     return render(text);
   };
   const isPlan = approval.kind === "plan" && typeof approval.detail === "string";
-  const paths = (approval.paths ?? []).filter((path) => !approval.diff?.includes(`\n+++ ${path}\n`));
+  const paths = (approval.paths ?? []).filter(
+    (path) => !approval.diff?.includes(`\n+++ ${path}\n`),
+  );
   const element = h(
     "div.request",
-    approval.title !== approval.command && part(approval.title, (text) => h("p.request-title", visible(text))),
+    approval.title !== approval.command &&
+      part(approval.title, (text) => h("p.request-title", visible(text))),
     part(approval.command, (text) => h("pre.command", visible(text))),
     part(paths.join("\n"), (text) => h("pre.paths", visible(text))),
     part(approval.diff, diffView),
-    part(furtherDetail(approval), (text) => (isPlan ? markdown(spelledOut(text)) : h("pre.output", visible(text)))),
+    part(furtherDetail(approval), (text) =>
+      isPlan ? markdown(spelledOut(text)) : h("pre.output", visible(text)),
+    ),
   );
   return { element, isWhole };
 }

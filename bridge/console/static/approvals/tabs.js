@@ -2,4 +2,5 @@
 
 import { tabs } from "../widgets/page.js";
 
-export const approvalTabs = (current) => tabs("Approvals", current, ["#/approvals", "Inbox"], ["#/approval-history", "History"]);
+export const approvalTabs = (current) =>
+  tabs("Approvals", current, ["#/approvals", "Inbox"], ["#/approval-history", "History"]);

@@ -18,8 +18,14 @@ const DEEDS = {
 };
 
 export function deed({ event, by, onBehalfOf, from, to }) {
-  const route = event === "TRANSFERRED" && ` from ${from ?? "all approvers"} to ${to ?? "all approvers"}`;
-  return [h("strong", by === "bridge" ? "The bridge" : by), ` ${DEEDS[event] ?? event}`, route, onBehalfOf && ` for ${onBehalfOf}`];
+  const origin = from === (onBehalfOf ?? by) ? "" : ` from ${from ?? "all approvers"}`;
+  const route = event === "TRANSFERRED" && `${origin} to ${to ?? "all approvers"}`;
+  return [
+    h("strong", by === "bridge" ? "The bridge" : by),
+    ` ${DEEDS[event] ?? event}`,
+    route,
+    onBehalfOf && ` for ${onBehalfOf}`,
+  ];
 }
 
 export function timeline(history) {

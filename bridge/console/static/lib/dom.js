@@ -13,7 +13,8 @@ export function h(spec, ...children) {
   const { value, ...attributes } = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, given] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), given);
-    else if (given !== false && given != null) element.setAttribute(name, given === true ? "" : given);
+    else if (given !== false && given != null)
+      element.setAttribute(name, given === true ? "" : given);
   }
   for (const child of present(children)) element.append(child);
   // After the children, because a <select> can only take the value of an option that it has.
@@ -27,14 +28,17 @@ export function h(spec, ...children) {
  */
 export function fill(parent, ...children) {
   const focused = parent.contains(document.activeElement) && document.activeElement.dataset.id;
-  const wanted = new Set(present(children).map((child) => (child instanceof Node ? child : new Text(child))));
+  const wanted = new Set(
+    present(children).map((child) => (child instanceof Node ? child : new Text(child))),
+  );
   for (const child of [...parent.childNodes]) if (!wanted.has(child)) child.remove();
   let next = parent.firstChild;
   for (const child of wanted) {
     if (child === next) next = next.nextSibling;
     else parent.insertBefore(child, next);
   }
-  if (focused) parent.querySelector(`[data-id="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+  if (focused)
+    parent.querySelector(`[data-id="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
   return parent;
 }
 

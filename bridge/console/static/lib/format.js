@@ -1,7 +1,12 @@
 // Numbers and words, as people read them.
 
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
-const SPANS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
+const SPANS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["m", 60],
+  ["s", 1],
+];
 
 export const compact = (number) => COMPACT.format(number);
 export const exact = (number) => number.toLocaleString("en");

@@ -8,9 +8,11 @@ const PATHS = {
   approvals: "M12 3l8 3v6c0 4.5-3.5 7.5-8 9-4.5-1.5-8-4.5-8-9V6zM9 12l2 2 4-4",
   schedules: `${RING}M12 7v5l3 2`,
   status: "M3 12h4l3-8 4 16 3-8h4",
-  users: "M9 4a3.5 3.5 0 1 0 0 7 3.5 3.5 0 0 0 0-7zM2.5 20c0-7 13-7 13 0M16 4.5c3.5 1 3.5 5 0 6M18.5 15c2 1 3 2.5 3 5",
+  users:
+    "M9 4a3.5 3.5 0 1 0 0 7 3.5 3.5 0 0 0 0-7zM2.5 20c0-7 13-7 13 0M16 4.5c3.5 1 3.5 5 0 6M18.5 15c2 1 3 2.5 3 5",
   account: `${RING}M12 7a3 3 0 1 0 0 6 3 3 0 0 0 0-6zM6.5 19c1.5-4 9.5-4 11 0`,
-  keyboard: "M4 6h16a1 1 0 0 1 1 1v10a1 1 0 0 1-1 1H4a1 1 0 0 1-1-1V7a1 1 0 0 1 1-1zM7 10h.1M12 10h.1M17 10h.1M8 14h8",
+  keyboard:
+    "M4 6h16a1 1 0 0 1 1 1v10a1 1 0 0 1-1 1H4a1 1 0 0 1-1-1V7a1 1 0 0 1 1-1zM7 10h.1M12 10h.1M17 10h.1M8 14h8",
   search: "M11 4a7 7 0 1 0 0 14 7 7 0 0 0 0-14zM16 16l5 5",
   plus: "M12 5v14M5 12h14",
   check: "M5 12.5l4.5 4.5L19 7.5",
@@ -18,7 +20,7 @@ const PATHS = {
   back: "M15 5l-7 7 7 7",
   up: "M12 19V5M6 11l6-6 6 6",
   down: "M12 5v14M6 13l6 6 6-6",
-  stop: "M7 7h10v10H7z",
+  stop: "M7 5h10a2 2 0 0 1 2 2v10a2 2 0 0 1-2 2H7a2 2 0 0 1-2-2V7a2 2 0 0 1 2-2z",
   play: "M7 5l12 7-12 7z",
   pause: "M8 5v14M16 5v14",
   copy: "M9 9h11v11H9zM5 15H4V4h11v1",
@@ -43,6 +45,8 @@ export function icon(name) {
   svg.setAttribute("viewBox", "0 0 24 24");
   svg.setAttribute("aria-hidden", "true");
   svg.classList.add("icon");
-  svg.appendChild(document.createElementNS(SVG, "path")).setAttribute("d", PATHS[name] ?? PATHS.other);
+  svg
+    .appendChild(document.createElementNS(SVG, "path"))
+    .setAttribute("d", PATHS[name] ?? PATHS.other);
   return svg;
 }

@@ -7,7 +7,8 @@ const URGENT_SECONDS = 120;
 const WORDING = {
   ago: (ahead) => (ahead > -60 ? "just now" : `${duration(-ahead, 1)} ago`),
   until: (ahead) => (ahead < 1 ? "now" : `in ${duration(ahead, ahead < 3600 ? 1 : 2)}`),
-  left: (ahead) => (ahead < 1 ? "expiring" : `${duration(ahead, ahead < 600 || ahead >= 3600 ? 2 : 1)} left`),
+  left: (ahead) =>
+    ahead < 1 ? "expiring" : `${duration(ahead, ahead < 600 || ahead >= 3600 ? 2 : 1)} left`,
 };
 
 /** In the browser's time zone, unless another is named. */

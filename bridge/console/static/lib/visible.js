@@ -7,7 +7,8 @@ const UNSEEN = /((?![ \t\n])[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Po
 // Past this many in one text, they are spelled out with no element of their own.
 const MOST_MARKED = 500;
 
-const codeOf = (character) => `U+${character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`;
+const codeOf = (character) =>
+  `U+${character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`;
 
 export const spelledOut = (text) => text.replace(UNSEEN, (character) => `⟨${codeOf(character)}⟩`);
 

@@ -14,7 +14,10 @@ const isRule = (line) => /^(?:-{3,}|\*{3,}|_{3,})$/.test(line.replaceAll(" ", ""
 const isOrdered = (marker) => marker.length > 1;
 
 function cellsOf(line) {
-  const cells = line.trim().replace(/^\|/, "").split(/(?<!\\)\|/, MOST_COLUMNS);
+  const cells = line
+    .trim()
+    .replace(/^\|/, "")
+    .split(/(?<!\\)\|/, MOST_COLUMNS);
   if (cells.at(-1) === "") cells.pop();
   return cells.map((cell) => cell.trim().replaceAll("\\|", "|"));
 }
@@ -23,7 +26,9 @@ function alignmentsAt(lines, at) {
   if (!lines[at].includes("|") || !lines[at + 1]?.includes("|")) return null;
   const cells = cellsOf(lines[at + 1]);
   if (!cells.length || !cells.every((cell) => /^:?-+:?$/.test(cell))) return null;
-  return cells.map((cell) => (!cell.endsWith(":") ? "left" : cell.startsWith(":") ? "center" : "right"));
+  return cells.map((cell) =>
+    !cell.endsWith(":") ? "left" : cell.startsWith(":") ? "center" : "right",
+  );
 }
 
 function runEnd(lines, from, belongs) {
@@ -33,7 +38,11 @@ function runEnd(lines, from, belongs) {
 
 function interrupts(lines, at) {
   const line = lines[at];
-  return [FENCE, HEADING, QUOTE, ITEM].some((start) => start.test(line)) || isRule(line) || alignmentsAt(lines, at);
+  return (
+    [FENCE, HEADING, QUOTE, ITEM].some((start) => start.test(line)) ||
+    isRule(line) ||
+    alignmentsAt(lines, at)
+  );
 }
 
 // Each reader returns its block with the line after it as `end`, or nothing if it does not apply.
@@ -43,8 +52,15 @@ function code(lines, at) {
   if (!fence) return null;
   const closes = (line) => line.trim().startsWith(fence) && !line.trim().replaceAll(fence[0], "");
   const last = runEnd(lines, at + 1, (line) => !closes(line));
-  const body = lines.slice(at + 1, last).map((line) => line.slice(Math.min(indent.length, indentOf(line))));
-  return { type: "code", language: info.trim().split(" ", 1)[0], text: body.join("\n"), end: last + 1 };
+  const body = lines
+    .slice(at + 1, last)
+    .map((line) => line.slice(Math.min(indent.length, indentOf(line))));
+  return {
+    type: "code",
+    language: info.trim().split(" ", 1)[0],
+    text: body.join("\n"),
+    end: last + 1,
+  };
 }
 
 function heading(lines, at) {
@@ -68,14 +84,19 @@ function list(lines, at, depth) {
   if (!marker) return null;
   const items = [];
   let end = at;
-  for (let match; (match = ITEM.exec(lines[end] ?? "")); ) {
+  for (let match; (match = ITEM.exec(lines[end] ?? ""));) {
     if (isOrdered(match[2]) !== isOrdered(marker) || isRule(lines[end])) break;
     const [{ length: width }, { length: indent }] = match;
     const first = lines[end].slice(width);
     const next = runEnd(lines, end + 1, (line) => isBlank(line) || indentOf(line) > indent + 1);
-    const rest = lines.slice(end + 1, next).map((line) => line.slice(Math.min(width, indentOf(line))));
+    const rest = lines
+      .slice(end + 1, next)
+      .map((line) => line.slice(Math.min(width, indentOf(line))));
     const box = TASK.exec(first)?.[1];
-    items.push({ checked: box && box !== " ", blocks: parseBlocks([first.replace(TASK, ""), ...rest], depth + 1) });
+    items.push({
+      checked: box && box !== " ",
+      blocks: parseBlocks([first.replace(TASK, ""), ...rest], depth + 1),
+    });
     end = next;
   }
   return { type: "list", first: isOrdered(marker) ? parseInt(marker, 10) : null, items, end };
@@ -85,7 +106,13 @@ function table(lines, at) {
   const alignments = alignmentsAt(lines, at);
   if (!alignments) return null;
   const end = runEnd(lines, at + 2, (line) => line.includes("|"));
-  return { type: "table", alignments, head: cellsOf(lines[at]), rows: lines.slice(at + 2, end).map(cellsOf), end };
+  return {
+    type: "table",
+    alignments,
+    head: cellsOf(lines[at]),
+    rows: lines.slice(at + 2, end).map(cellsOf),
+    end,
+  };
 }
 
 function paragraph(lines, at) {
@@ -98,7 +125,7 @@ const READERS = [code, heading, rule, quote, list, table, paragraph];
 /** Each block has its `type`, and the lines that it covers as `start` and `end`. */
 export function parseBlocks(lines, depth = 0) {
   const blocks = [];
-  for (let at = runEnd(lines, 0, isBlank); at < lines.length; ) {
+  for (let at = runEnd(lines, 0, isBlank); at < lines.length;) {
     let block;
     for (const read of READERS) if ((block = read(lines, at, depth))) break;
     block.start = at;
@@ -115,14 +142,21 @@ export function parseBlocks(lines, depth = 0) {
 export function cut(text, most) {
   const afterLast = (separator) => text.lastIndexOf(separator, most - 1) + 1;
   const midPair = text.codePointAt(most - 1) > 0xffff;
-  const end = [afterLast("\n"), afterLast(" ")].find((at) => at > most / 2) ?? (midPair ? most - 1 : most);
+  const end =
+    [afterLast("\n"), afterLast(" ")].find((at) => at > most / 2) ?? (midPair ? most - 1 : most);
   const lines = text.slice(0, end).split("\n");
   const last = parseBlocks(lines).at(-1);
   if (last?.start) {
     const boundary = lines.slice(0, last.start).join("\n").length + 1;
     return [text.slice(0, boundary), text.slice(boundary)];
   }
-  const openingLines = last?.end >= lines.length - 1 ? { code: last.end > lines.length ? 1 : 0, table: 2 }[last.type] : 0;
-  const opening = lines.slice(0, openingLines ?? 0).map((line) => `${line}\n`).join("");
+  const openingLines =
+    last?.end >= lines.length - 1
+      ? { code: last.end > lines.length ? 1 : 0, table: 2 }[last.type]
+      : 0;
+  const opening = lines
+    .slice(0, openingLines ?? 0)
+    .map((line) => `${line}\n`)
+    .join("");
   return [text.slice(0, end), (opening.length < most / 4 ? opening : "") + text.slice(end)];
 }

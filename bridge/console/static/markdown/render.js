@@ -27,13 +27,25 @@ const spans = (text) => parseInline(text).map((node) => span(node, false));
 
 function listItem({ checked, blocks }) {
   if (checked === undefined) return h("li", blocks.map(block));
-  const box = h("input", { type: "checkbox", checked, disabled: true, "aria-label": checked ? "Done" : "To do" });
+  const box = h("input", {
+    type: "checkbox",
+    checked,
+    disabled: true,
+    "aria-label": checked ? "Done" : "To do",
+  });
   return h("li.task", box, blocks.map(block));
 }
 
 function table({ alignments, head, rows }) {
-  const row = (tag, cells) => h("tr", cells.map((text, column) => h(`${tag}.${alignments[column] ?? "left"}`, spans(text))));
-  const body = h("tbody", rows.map((cells) => row("td", cells)));
+  const row = (tag, cells) =>
+    h(
+      "tr",
+      cells.map((text, column) => h(`${tag}.${alignments[column] ?? "left"}`, spans(text))),
+    );
+  const body = h(
+    "tbody",
+    rows.map((cells) => row("td", cells)),
+  );
   return h("div.scroller", { tabindex: 0 }, h("table", h("thead", row("th", head)), body));
 }
 
@@ -43,9 +55,14 @@ const BLOCKS = {
   heading: ({ level, text }) => h(`h${Math.min(level + 1, 6)}`, spans(text)),
   rule: () => h("hr"),
   quote: ({ blocks }) => h("blockquote", blocks.map(block)),
-  list: ({ first, items }) => h(first === null ? "ul" : "ol", { start: first }, items.map(listItem)),
+  list: ({ first, items }) =>
+    h(first === null ? "ul" : "ol", { start: first }, items.map(listItem)),
   code: ({ language, text }) =>
-    h("div.code", h("div.code-bar", h("span", language), copyButton(text)), h("pre", { tabindex: 0 }, text)),
+    h(
+      "div.code",
+      h("div.code-bar", h("span", language), copyButton(text)),
+      h("pre", { tabindex: 0 }, text),
+    ),
   table,
 };
 
@@ -62,7 +79,8 @@ export class Markdown {
     const sources = blocks.map(({ start, end }) => lines.slice(start, end).join("\n"));
     let kept = 0;
     while (kept < sources.length && sources[kept] === this.#sources[kept]) kept++;
-    for (let extra = this.#sources.length - kept; extra > 0; extra--) this.element.lastChild.remove();
+    for (let extra = this.#sources.length - kept; extra > 0; extra--)
+      this.element.lastChild.remove();
     for (const parsed of blocks.slice(kept)) this.element.append(block(parsed));
     this.#sources = sources;
     return this.element;

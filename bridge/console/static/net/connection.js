@@ -15,7 +15,8 @@ export class RpcError extends Error {
   }
 }
 
-const offline = () => new RpcError({ message: "The bridge cannot be reached.", data: { code: "OFFLINE" } });
+const offline = () =>
+  new RpcError({ message: "The bridge cannot be reached.", data: { code: "OFFLINE" } });
 
 /** Fires `open`, `lost`, `refused` (the token; this is final), and each notification by its method. */
 export class Connection extends EventTarget {
@@ -105,12 +106,16 @@ export class Connection extends EventTarget {
     if (!this.#socket) return;
     if (!this.#heard) return this.#recover();
     this.#heard = false;
-    this.call("user.me").then((me) => (this.me = me), () => {});
+    this.call("user.me").then(
+      (me) => (this.me = me),
+      () => {},
+    );
   }
 
   #hangUp() {
     clearTimeout(this.#retry);
-    if (this.#socket) Object.assign(this.#socket, { onopen: null, onmessage: null, onclose: null }).close();
+    if (this.#socket)
+      Object.assign(this.#socket, { onopen: null, onmessage: null, onclose: null }).close();
     this.#socket = null;
     this.isOpen = false;
     for (const call of this.#calls.values()) call.reject(offline());

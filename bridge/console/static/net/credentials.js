@@ -23,7 +23,8 @@ async function request(path, options) {
   }
 }
 
-export const fetchAs = (token, path, signal) => request(path, { headers: { authorization: `Bearer ${token}` }, signal });
+export const fetchAs = (token, path, signal) =>
+  request(path, { headers: { authorization: `Bearer ${token}` }, signal });
 
 /** Why an HTTP request failed, in the bridge's words if the answer is the bridge's. */
 export async function failureOf(response) {

@@ -24,6 +24,13 @@ export function follow({ bridge, signal }, sessionId, listener) {
   // Tells this log from that of an earlier session with the same id.
   let createdAt = null;
   let live = false;
+  // Where the log ended when the session was last read.
+  let head = 0;
+
+  function note(session) {
+    head = session.offset;
+    listener.session(session);
+  }
 
   function take(event) {
     offset = event.offset;
@@ -56,7 +63,7 @@ export function follow({ bridge, signal }, sessionId, listener) {
     if (session.createdAt !== createdAt || session.offset < offset) {
       startOver(session, session.offset > MOST_EVENTS ? session.offset - MOST_EVENTS : undefined);
     }
-    listener.session(session);
+    note(session);
     try {
       await readUpTo(session.offset);
     } catch (error) {
@@ -64,22 +71,37 @@ export function follow({ bridge, signal }, sessionId, listener) {
       startOver(session, undefined);
       await readUpTo(session.offset);
     }
+    offset ??= 0;
     live = true;
     listener.caughtUp();
-    await call("session.subscribe", { after: offset });
+    await bridge.call("session.subscribe", { sessionId, after: offset });
+    // The bridge runs calls concurrently, so an unsubscribe may have overtaken this one.
+    if (signal.aborted) leave();
+  }
+
+  function leave() {
+    bridge.call("session.unsubscribe", { sessionId }).catch(() => {});
   }
 
   const resume = oneAtATime(() => join().catch(fail));
-  const reconcile = oneAtATime(() => call("session.get").then(listener.session, fail));
+  const reconcile = oneAtATime(() => call("session.get").then(note, fail));
 
   bridge.onNotification("session.update", signal, (event) => {
     if (!live || event.sessionId !== sessionId || event.offset !== offset + 1) return;
     take(event);
     if (CHANGE_STATE.has(event.type)) reconcile();
   });
-  bridge.onNotification("session.unsubscribed", signal, (notice) => notice.sessionId === sessionId && resume());
+  bridge.onNotification(
+    "session.unsubscribed",
+    signal,
+    (notice) => notice.sessionId === sessionId && resume(),
+  );
   bridge.whenOpen(signal, resume);
-  every(RECONCILE_MS, signal, () => document.hidden || (live ? reconcile() : resume()));
-  signal.addEventListener("abort", () => bridge.call("session.unsubscribe", { sessionId }).catch(() => {}));
+  every(
+    RECONCILE_MS,
+    signal,
+    () => document.hidden || (live && offset >= head ? reconcile() : resume()),
+  );
+  signal.addEventListener("abort", leave);
   return reconcile;
 }

@@ -20,7 +20,8 @@ export class Inbox extends EventTarget {
     bridge.whenOpen(signal, () => this.#join().catch(() => {}));
   }
 
-  isMine = ({ status, deciders }) => status === "pending" && deciders.includes(this.#bridge.me.name);
+  isMine = ({ status, deciders }) =>
+    status === "pending" && deciders.includes(this.#bridge.me.name);
 
   /** Those that wait for this user's decision. */
   get mine() {
@@ -41,7 +42,8 @@ export class Inbox extends EventTarget {
   #take(approval) {
     const { approvalId, status, requester } = approval;
     const before = this.pending.get(approvalId);
-    const concerns = this.isMine(approval) || (status === "pending" && requester === this.#bridge.me.name);
+    const concerns =
+      this.isMine(approval) || (status === "pending" && requester === this.#bridge.me.name);
     if (concerns) this.pending.set(approvalId, approval);
     else this.pending.delete(approvalId);
     if (this.isLoaded && this.isMine(approval) && !(before && this.isMine(before))) {

@@ -8,7 +8,11 @@ export function turnSender(bridge, method) {
   return async (params) => {
     const text = JSON.stringify(params);
     if (unconfirmed?.text !== text) unconfirmed = { text, key: randomKey() };
-    const turn = await bridge.call(method, { ...params, wait: false, idempotencyKey: unconfirmed.key });
+    const turn = await bridge.call(method, {
+      ...params,
+      wait: false,
+      idempotencyKey: unconfirmed.key,
+    });
     unconfirmed = null;
     return turn;
   };

@@ -42,17 +42,34 @@ export function composer({ app, call }, sessionId, onSent) {
 
   const activity = h("p.activity", { role: "status" });
   const queue = h("ul.queue", { "aria-label": "Queued messages" });
-  const stop = action("Stop", () => call("session.cancel", { turnId: running }), { symbol: "stop", hidden: true });
+  const stop = action("Stop", () => call("session.cancel", { turnId: running }), {
+    symbol: "stop",
+    hidden: true,
+  });
   const go = h("button.button.primary", "Send");
-  const element = form("form.composer", submit, activity, queue, h("div.composer-box", box, stop, go));
+  const element = form(
+    "form.composer",
+    submit,
+    activity,
+    queue,
+    h("div.composer-box", box, stop, go),
+  );
 
   function showSession({ turnId, waitingOn, status }) {
     running = turnId;
     stop.hidden = !turnId;
     go.textContent = turnId ? "Queue" : "Send";
-    box.placeholder = turnId ? "Queue a message" : status === "closed" ? "Write to reopen this session" : "Write a message";
+    box.placeholder = turnId
+      ? "Queue a message"
+      : status === "closed"
+        ? "Write to reopen this session"
+        : "Write a message";
     const words = WAITING_ON[waitingOn] ?? "";
-    if (activity.textContent !== words) fill(activity, words && [waitingOn === "approval" ? icon("approvals") : h("span.spinner"), words]);
+    if (activity.textContent !== words)
+      fill(
+        activity,
+        words && [waitingOn === "approval" ? icon("approvals") : h("span.spinner"), words],
+      );
   }
 
   function showQueue(waiting) {
@@ -60,8 +77,12 @@ export function composer({ app, call }, sessionId, onSent) {
     if (ids === queued) return;
     queued = ids;
     const entry = ({ turnId, text }) =>
-      h("li", h("span.badge.plain", "Queued"), h("span.clip.grow", text.slice(0, QUEUED_CHARACTERS)),
-        action("Remove", () => call("session.cancel", { turnId }), { style: ".quiet.small" }));
+      h(
+        "li",
+        h("span.badge.plain", "Queued"),
+        h("span.clip.grow", text.slice(0, QUEUED_CHARACTERS)),
+        action("Remove", () => call("session.cancel", { turnId }), { style: ".quiet.small" }),
+      );
     fill(queue, [...waiting.values()].map(entry));
   }
 

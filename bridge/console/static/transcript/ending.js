@@ -13,11 +13,16 @@ const LINGER_MS = 150;
 function artifact(bridge, { relativePath, sizeBytes, downloadUrl }) {
   async function download() {
     // The bridge's own address for it is absolute, and need not hold behind a proxy.
-    const response = await bridge.fetch(`artifacts/openclaw/download${new URL(downloadUrl, location.href).search}`);
+    const response = await bridge.fetch(
+      `artifacts/openclaw/download${new URL(downloadUrl, location.href).search}`,
+    );
     if (!response.ok) throw await failureOf(response);
     save(baseName(relativePath), await response.blob());
   }
-  return action([h("span.clip", relativePath), h("span.muted", bytes(sizeBytes))], download, { style: ".small", symbol: "download" });
+  return action([h("span.clip", relativePath), h("span.muted", bytes(sizeBytes))], download, {
+    style: ".small",
+    symbol: "download",
+  });
 }
 
 export function endingView(item, { app, call }) {
@@ -29,7 +34,11 @@ export function endingView(item, { app, call }) {
     const explained = error && status !== "cancelled";
     const parts = [
       explained && h(`p.notice.${toneOf(status)}`, icon("alert"), error),
-      turn?.artifacts.length > 0 && h("div.buttons", turn.artifacts.map((file) => artifact(app.bridge, file))),
+      turn?.artifacts.length > 0 &&
+        h(
+          "div.buttons",
+          turn.artifacts.map((file) => artifact(app.bridge, file)),
+        ),
       meta(
         capital(status),
         explained && code !== status.toUpperCase() && code,
@@ -44,12 +53,20 @@ export function endingView(item, { app, call }) {
   async function describe() {
     if (!element.isConnected) return;
     try {
-      const { usage, artifacts, artifactsTruncated } = await call("session.wait", { turnId: item.turnId, timeoutSeconds: 0 });
+      const { usage, artifacts, artifactsTruncated } = await call("session.wait", {
+        turnId: item.turnId,
+        timeoutSeconds: 0,
+      });
       // Small files come with their content, which need not be kept.
-      item.turn = { usage, artifactsTruncated, artifacts: artifacts.map(({ content, ...file }) => file) };
+      item.turn = {
+        usage,
+        artifactsTruncated,
+        artifacts: artifacts.map(({ content, ...file }) => file),
+      };
       draw();
     } catch (error) {
-      if (error.code === "OFFLINE") app.bridge.addEventListener("open", describe, { once: true, signal: app.signal });
+      if (error.code === "OFFLINE")
+        app.bridge.addEventListener("open", describe, { once: true, signal: app.signal });
     }
   }
 

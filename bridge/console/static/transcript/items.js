@@ -26,7 +26,11 @@ function redrawn(spec, children) {
 export function planList(entries) {
   const entry = ({ content, status }) => {
     const [symbol, words] = PLAN_MARKS[status] ?? ["ring", "To do"];
-    return h(`li.${symbol}`, h("span", { role: "img", "aria-label": words }, icon(symbol)), content);
+    return h(
+      `li.${symbol}`,
+      h("span", { role: "img", "aria-label": words }, icon(symbol)),
+      content,
+    );
   };
   return h("ul.plan", entries.map(entry));
 }
@@ -39,7 +43,10 @@ function promptView(item) {
   const view = redrawn("div.prompt", () => {
     const text = item.isOpen ? item.text : item.text.slice(0, PROMPT_CHARACTERS);
     const more = text !== item.text && action("Show all of it", showAll, { style: ".more" });
-    return [h("div.bubble", text, more), meta(item.source === "schedule" && "From a schedule", ago(item.at))];
+    return [
+      h("div.bubble", text, more),
+      meta(item.source === "schedule" && "From a schedule", ago(item.at)),
+    ];
   });
   return view;
 }
@@ -66,7 +73,16 @@ function approvalView(item, { app }) {
     const last = approval.history.at(-1);
     const what = h("span.clip", visible(approval.title.slice(0, PROMPT_CHARACTERS)));
     const link = { href: href("approvals", approval.approvalId) };
-    fill(element, h(`a.verdict.${toneOf(approval.status)}`, link, icon("approvals"), h("span", deed(last)), what));
+    fill(
+      element,
+      h(
+        `a.verdict.${toneOf(approval.status)}`,
+        link,
+        icon("approvals"),
+        h("span", deed(last)),
+        what,
+      ),
+    );
   }
 
   update();
@@ -75,11 +91,17 @@ function approvalView(item, { app }) {
 
 function content({ type, mimeType, data, uri, name, resource }) {
   if (type === "image" && data && PICTURES.includes(mimeType)) {
-    return h("img.picture", { src: `data:${mimeType};base64,${data}`, alt: "An image from the agent" });
+    return h("img.picture", {
+      src: `data:${mimeType};base64,${data}`,
+      alt: "An image from the agent",
+    });
   }
-  if (typeof resource?.text === "string") return h("pre.output.capped", { tabindex: 0 }, resource.text);
+  if (typeof resource?.text === "string")
+    return h("pre.output.capped", { tabindex: 0 }, resource.text);
   const address = uri ?? resource?.uri;
-  return address ? outsideLink(String(address), String(name ?? address)) : h("p.hint", `Content of type ${type} is not shown here.`);
+  return address
+    ? outsideLink(String(address), String(name ?? address))
+    : h("p.hint", `Content of type ${type} is not shown here.`);
 }
 
 function contentView(item, { call }) {
@@ -87,20 +109,32 @@ function contentView(item, { call }) {
     Object.assign(item, { truncated: false }, await call("session.event", { offset: item.offset }));
     view.update();
   }
-  const view = redrawn("div", () => (item.truncated ? action("Show a large attachment", fetchWhole) : content(item.content)));
+  const view = redrawn("div", () =>
+    item.truncated ? action("Show a large attachment", fetchWhole) : content(item.content),
+  );
   return view;
 }
 
 const VIEWS = {
   prompt: promptView,
   delta: textView,
-  thought: (item) => fold(item, "details.thought", { summary: () => [icon("think"), "Thinking"], body: () => markdown(item.text) }),
+  thought: (item) =>
+    fold(item, "details.thought", {
+      summary: () => [icon("think"), "Thinking"],
+      body: () => markdown(item.text),
+    }),
   tool: toolView,
   terminal: terminalView,
   plan: (item) => redrawn("div.plan-card", () => [h("p.hint", "Plan"), planList(item.entries)]),
   approval: approvalView,
   content: contentView,
-  rebuilt: () => ({ element: h("p.notice", icon("info"), "The agent could not reload this conversation, so it was rebuilt from the log.") }),
+  rebuilt: () => ({
+    element: h(
+      "p.notice",
+      icon("info"),
+      "The agent could not reload this conversation, so it was rebuilt from the log.",
+    ),
+  }),
   ending: endingView,
 };
 

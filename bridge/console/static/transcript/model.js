@@ -34,7 +34,10 @@ export class Transcript {
     else if (type === "usage") Object.assign(this.usage, event);
     else if (type === "plan") this.plan = this.#merge(`plan ${turnId}`, event).entries;
     else if (type === "approval" && event.approval.level !== "P1") {
-      this.#merge(event.approval.approvalId, { type, approval: { ...event.approval, truncated: event.truncated } });
+      this.#merge(event.approval.approvalId, {
+        type,
+        approval: { ...event.approval, truncated: event.truncated },
+      });
     }
   }
 
@@ -51,7 +54,8 @@ export class Transcript {
 
   #text({ type, turnId, delta }) {
     let item = this.items.at(-1);
-    if (item?.type !== type || item.turnId !== turnId) item = this.#push({ type, turnId, text: "" });
+    if (item?.type !== type || item.turnId !== turnId)
+      item = this.#push({ type, turnId, text: "" });
     item.text += delta;
     item.version++;
     while (item.text.length > ITEM_CHARACTERS) {
@@ -77,7 +81,8 @@ export class Transcript {
 
   #terminal({ output = "", omittedBytes, ...event }) {
     const item = this.#merge(`terminal ${event.terminalId}`, event);
-    const text = (item.text ?? "") + (omittedBytes ? `\n[${omittedBytes} bytes left out]\n` : "") + output;
+    const text =
+      (item.text ?? "") + (omittedBytes ? `\n[${omittedBytes} bytes left out]\n` : "") + output;
     item.isCut ||= text.length > TERMINAL_CHARACTERS;
     item.text = text.slice(-TERMINAL_CHARACTERS);
   }
@@ -97,7 +102,9 @@ export class Transcript {
   }
 
   #end(event) {
-    for (const item of this.items.slice(this.items.findLastIndex(({ type }) => type === "prompt") + 1)) {
+    for (const item of this.items.slice(
+      this.items.findLastIndex(({ type }) => type === "prompt") + 1,
+    )) {
       if (item.isLive) Object.assign(item, { isLive: false, version: item.version + 1 });
     }
     const seconds = this.#startedAt && (Date.parse(event.at) - Date.parse(this.#startedAt)) / 1000;

@@ -13,13 +13,25 @@ import { planList } from "./items.js";
 
 async function showChanges({ call }, { sessionId }) {
   const { patch } = await call("session.diff");
-  const download = action("Download the patch", () => save(`${sessionId}.patch`, patch), { symbol: "download" });
-  dialog("Changes", patch ? h("div.stack", h("div.buttons", download), diffView(patch)) : h("p.muted", "Nothing has changed."), ".wide");
+  const download = action("Download the patch", () => save(`${sessionId}.patch`, patch), {
+    symbol: "download",
+  });
+  dialog(
+    "Changes",
+    patch
+      ? h("div.stack", h("div.buttons", download), diffView(patch))
+      : h("p.muted", "Nothing has changed."),
+    ".wide",
+  );
 }
 
 async function showLog({ call }) {
   const { stderr } = await call("session.logs");
-  dialog("Agent log", stderr ? h("pre.output", stderr) : h("p.muted", "The agent has logged nothing."), ".wide");
+  dialog(
+    "Agent log",
+    stderr ? h("pre.output", stderr) : h("p.muted", "The agent has logged nothing."),
+    ".wide",
+  );
 }
 
 function askToDelete({ call }, { branch }) {
@@ -51,7 +63,14 @@ function usageFacts({ usage }, { contextUsed, contextSize, cost }) {
 /** `changed` is called after the session has been changed from here. */
 export function sessionPanel(context, changed) {
   const [about, usage, plan, actions] = [h("div.stack"), h("div"), h("div"), h("div.buttons")];
-  const element = h("aside.panel", { "aria-label": "Session details", tabindex: -1 }, section("Session", about), plan, section("Usage", usage), actions);
+  const element = h(
+    "aside.panel",
+    { "aria-label": "Session details", tabindex: -1 },
+    section("Session", about),
+    plan,
+    section("Usage", usage),
+    actions,
+  );
   const drawnFrom = new Map();
 
   function draw(part, data, render) {
@@ -71,20 +90,43 @@ export function sessionPanel(context, changed) {
         complain(error);
       }
     }
-    return field("Permission", select("permission", permissionsUpTo(context.app.bridge.me), { value, onchange, "data-id": "permission" }));
+    return field(
+      "Permission",
+      select("permission", permissionsUpTo(context.app.bridge.me), {
+        value,
+        onchange,
+        "data-id": "permission",
+      }),
+    );
   }
 
   function show(session, transcript) {
-    const { sessionId, provider, model, workingDirectory, branch, createdAt, permission, status } = session;
-    const pairs = [["Agent", provider], ["Model", model], ["Directory", workingDirectory], ["Branch", branch], ["Started", dateTime(createdAt)], ["Id", sessionId]];
+    const { sessionId, provider, model, workingDirectory, branch, createdAt, permission, status } =
+      session;
+    const pairs = [
+      ["Agent", provider],
+      ["Model", model],
+      ["Directory", workingDirectory],
+      ["Branch", branch],
+      ["Started", dateTime(createdAt)],
+      ["Id", sessionId],
+    ];
     const small = { style: ".small" };
     draw(about, [pairs, permission], () => [facts(pairs), permissionField(permission)]);
-    draw(plan, transcript.plan, () => transcript.plan.length > 0 && section("Plan", planList(transcript.plan)));
+    draw(
+      plan,
+      transcript.plan,
+      () => transcript.plan.length > 0 && section("Plan", planList(transcript.plan)),
+    );
     draw(usage, [session.usage, transcript.usage], () => usageFacts(session, transcript.usage));
     draw(actions, [status === "closed", branch], () => [
       action("Changes", () => showChanges(context, session), small),
       action("Agent log", () => showLog(context), small),
-      status !== "closed" && action("Close", () => context.call("session.close").then(changed), { ...small, title: "Stop the agent and keep the history" }),
+      status !== "closed" &&
+        action("Close", () => context.call("session.close").then(changed), {
+          ...small,
+          title: "Stop the agent and keep the history",
+        }),
       action("Delete…", () => askToDelete(context, session), { style: ".small.risky" }),
     ]);
   }

@@ -16,9 +16,22 @@ export class Scroller {
   /** Call when items have been added or changed. */
   refresh = oncePerFrame(() => this.#draw());
   #list = h("div.items");
-  #viewport = h("div.transcript", { tabindex: 0, role: "region", "aria-label": "Transcript" }, this.#list);
-  #toStart = h("button.button.square", { "aria-label": "Go to the start", "data-key": "Home", onclick: () => this.#jump(0) }, icon("up"));
-  #toEnd = h("button.button", { "data-key": "End", onclick: () => this.follow() }, icon("down"), "Latest");
+  #viewport = h(
+    "div.transcript",
+    { tabindex: 0, role: "region", "aria-label": "Transcript" },
+    this.#list,
+  );
+  #toStart = h(
+    "button.button.square",
+    { "aria-label": "Go to the start", "data-key": "Home", onclick: () => this.#jump(0) },
+    icon("up"),
+  );
+  #toEnd = h(
+    "button.button",
+    { "data-key": "End", onclick: () => this.follow() },
+    icon("down"),
+    "Latest",
+  );
   #jumps = h("div.jumps.idle", this.#toStart, this.#toEnd);
   #viewOf;
   #items = [];
@@ -34,7 +47,10 @@ export class Scroller {
     this.element = h("div.transcript-frame", this.#viewport, this.#jumps);
     this.#viewport.addEventListener("scroll", this.refresh, { passive: true });
     // What the reader unfolds should stay where it is.
-    this.#list.addEventListener("click", ({ target }) => target.closest("summary, .more") && (this.#following = false));
+    this.#list.addEventListener(
+      "click",
+      ({ target }) => target.closest("summary, .more") && (this.#following = false),
+    );
     const resizes = new ResizeObserver(this.refresh);
     resizes.observe(this.#viewport);
     resizes.observe(this.#list);
@@ -74,7 +90,9 @@ export class Scroller {
   }
 
   #entries(from, to) {
-    return this.#items.slice(from, to).map((item) => ({ item, view: this.#viewOf(item), version: item.version }));
+    return this.#items
+      .slice(from, to)
+      .map((item) => ({ item, view: this.#viewOf(item), version: item.version }));
   }
 
   #append(count) {
@@ -93,7 +111,8 @@ export class Scroller {
   /** Make a change without moving what is in sight. Not every browser does that by itself. */
   #steadily(change) {
     const top = this.#viewport.getBoundingClientRect().top;
-    const anchor = this.#drawn.find(({ view }) => view.element.getBoundingClientRect().bottom > top)?.view.element;
+    const anchor = this.#drawn.find(({ view }) => view.element.getBoundingClientRect().bottom > top)
+      ?.view.element;
     const before = anchor?.getBoundingClientRect().top;
     change();
     const moved = anchor && anchor.getBoundingClientRect().top - before;
@@ -106,7 +125,8 @@ export class Scroller {
     const moved = this.#viewport.scrollTop - this.#lastTop;
     // Content that shrinks pulls the position up too, but then it stays at the very end.
     if (moved < 0 && this.#below > 1) this.#following = false;
-    else if (atEnd && (moved > 0 || !this.#viewport.scrollTop) && this.#end === this.#items.length) this.#following = true;
+    else if (atEnd && (moved > 0 || !this.#viewport.scrollTop) && this.#end === this.#items.length)
+      this.#following = true;
   }
 
   #update() {
@@ -127,7 +147,10 @@ export class Scroller {
     const below = boxes.filter((box) => box.top > bottom + KEPT * height).length;
     if (!above && !below) return;
     this.#steadily(() => {
-      const gone = [...this.#drawn.splice(this.#drawn.length - below), ...this.#drawn.splice(0, above)];
+      const gone = [
+        ...this.#drawn.splice(this.#drawn.length - below),
+        ...this.#drawn.splice(0, above),
+      ];
       for (const { view } of gone) view.element.remove();
       this.#first += above;
     });
@@ -138,7 +161,8 @@ export class Scroller {
     if (!height) return;
     this.#noticeScrolling();
     this.#steadily(() => this.#update());
-    while (this.#first > 0 && this.#viewport.scrollTop < DRAWN * height) this.#steadily(() => this.#prepend());
+    while (this.#first > 0 && this.#viewport.scrollTop < DRAWN * height)
+      this.#steadily(() => this.#prepend());
     while (this.#end < this.#items.length && this.#below < DRAWN * height) this.#append(STEP_ITEMS);
     this.#trim(height);
     this.#lastTop = this.#viewport.scrollTop;

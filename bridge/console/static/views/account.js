@@ -10,7 +10,11 @@ import { facts, page, section } from "../widgets/page.js";
 import { tokenSection } from "../widgets/tokens.js";
 import { userFacts } from "../widgets/user-fields.js";
 
-const THEMES = [["", "System"], ["light", "Light"], ["dark", "Dark"]];
+const THEMES = [
+  ["", "System"],
+  ["light", "Light"],
+  ["dark", "Dark"],
+];
 
 function chooseTheme(name) {
   theme.set(name);
@@ -18,7 +22,11 @@ function chooseTheme(name) {
 }
 
 export function accountView(app) {
-  const about = live(app, () => app.bridge.call("user.me"), (me) => h("div.card", facts([["Name", me.name], ...userFacts(me)])));
+  const about = live(
+    app,
+    () => app.bridge.call("user.me"),
+    (me) => h("div.card", facts([["Name", me.name], ...userFacts(me)])),
+  );
   const settings = facts([
     ["Theme", segments("theme", "Theme", THEMES, theme.get() ?? "", chooseTheme)],
     ["New approvals", notificationSwitch()],

@@ -3,6 +3,7 @@
 import { ApprovalCard } from "../approvals/card.js";
 import { timeline } from "../approvals/timeline.js";
 import { fill, h, href } from "../lib/dom.js";
+import { capital } from "../lib/format.js";
 import { visible } from "../lib/visible.js";
 import { live } from "../widgets/live.js";
 import { backLink, facts, page, section } from "../widgets/page.js";
@@ -18,7 +19,7 @@ export function approvalView(app, approvalId) {
     return facts([
       ["Asked by", requester],
       ["Assigned to", assignee],
-      ["Why", reason],
+      ["Why", capital(reason)],
       ["Answer", passage(answer)],
       ["Task", passage(context.prompt)],
       ["Agent said", passage(context.lastMessage)],
@@ -29,7 +30,11 @@ export function approvalView(app, approvalId) {
   function render(approval) {
     card ??= new ApprovalCard(app, approval, { alone: true, onChange: () => view.refresh() });
     card.show(approval);
-    fill(about, section("Context", context(approval)), section("History", timeline(approval.history)));
+    fill(
+      about,
+      section("Context", context(approval)),
+      section("History", timeline(approval.history)),
+    );
     return [card.element, about];
   }
 

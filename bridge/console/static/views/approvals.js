@@ -17,11 +17,19 @@ export function approvalsView(app) {
   const [list, rest] = [h("div.stack"), h("div")];
   const batch = batchBar(bridge, () => [...cards.values()].filter((card) => card.isSelected));
 
-  function toggleAll() {
-    const mine = [...cards.values()].filter((card) => inbox.isMine(card.approval));
-    const wanted = !mine.every((card) => card.isSelected);
-    for (const card of mine) card.isSelected = wanted;
+  const selectable = () => [...cards.values()].filter((card) => inbox.isMine(card.approval));
+  const allSelected = () => selectable().every((card) => card.isSelected);
+
+  function showSelection() {
+    selectAll.hidden = selectable().length < 2;
+    selectAll.textContent = allSelected() ? "Select none" : "Select all";
     batch.refresh();
+  }
+
+  function toggleAll() {
+    const wanted = !allSelected();
+    for (const card of selectable()) card.isSelected = wanted;
+    showSelection();
   }
 
   const selectAll = action("Select all", toggleAll, { style: ".quiet" });
@@ -36,15 +44,23 @@ export function approvalsView(app) {
     for (const [id, approval] of inbox.pending) {
       if (cards.has(id)) cards.get(id).show(approval);
       else if (cards.size < MOST_CARDS) {
-        cards.set(id, new ApprovalCard(app, approval, { onSelect: batch.refresh }));
+        cards.set(id, new ApprovalCard(app, approval, { onSelect: showSelection }));
         list.append(cards.get(id).element);
       }
     }
     const unshown = inbox.pending.size - cards.size;
-    const nothing = () => empty("approvals", "Nothing is waiting for you", "When an agent wants to run a command or change a file, it asks here first.");
-    fill(rest, unshown > 0 && h("p.muted", `${unshown} more will appear as these are settled.`), !cards.size && (inbox.isLoaded ? nothing() : loading()));
-    selectAll.hidden = inbox.mine.length < 2;
-    batch.refresh();
+    const nothing = () =>
+      empty(
+        "approvals",
+        "Nothing is waiting for you",
+        "When an agent wants to run a command or change a file, it asks here first.",
+      );
+    fill(
+      rest,
+      unshown > 0 && h("p.muted", `${unshown} more will appear as these are settled.`),
+      !cards.size && (inbox.isLoaded ? nothing() : loading()),
+    );
+    showSelection();
   }
 
   inbox.addEventListener("change", draw, { signal });

@@ -3,7 +3,7 @@
 import { go, h } from "../lib/dom.js";
 import { stored } from "../lib/preferences.js";
 import { turnSender } from "../net/turns.js";
-import { form } from "../widgets/actions.js";
+import { complain, form } from "../widgets/actions.js";
 import { checkbox, field, submitOnEnter } from "../widgets/fields.js";
 import { live } from "../widgets/live.js";
 import { backLink, page } from "../widgets/page.js";
@@ -19,13 +19,23 @@ export function newSessionView(app) {
     if (!("provider" in values)) throw new Error("The list of agents has not loaded yet.");
     const task = taskOf(values);
     const { sessionId } = await send({ ...task, isolation: values.isolation });
-    const { provider, model, workingDirectory } = task;
+    const { provider, model, workingDirectory, permission } = task;
     lastChoice.set({ provider, model, workingDirectory });
+    // A turn's permission ends with it. The session has begun whether or not this succeeds.
+    if (permission)
+      await bridge.call("session.configure", { sessionId, permission }).catch(complain);
     go("sessions", sessionId);
   }
 
   const fields = (capabilities) => taskFields(bridge.me, capabilities, lastChoice.get() ?? {});
-  const prompt = h("textarea", { name: "taskPrompt", rows: 5, required: true, placeholder: "What should the agent do?", "data-autofocus": true, onkeydown: submitOnEnter });
+  const prompt = h("textarea", {
+    name: "taskPrompt",
+    rows: 5,
+    required: true,
+    placeholder: "What should the agent do?",
+    "data-autofocus": true,
+    onkeydown: submitOnEnter,
+  });
   return page(
     { title: "New session", back: backLink("#/sessions", "sessions") },
     form(

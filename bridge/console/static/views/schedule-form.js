@@ -9,13 +9,50 @@ import { ruleFields } from "../widgets/rule-fields.js";
 import { taskFields, taskOf } from "../widgets/task-fields.js";
 
 function unattendedFields({ missed, overlap, approvals: { timeout, onTimeout } = {} }) {
-  const minutes = input("minutes", { type: "number", min: 0, step: "any", value: timeout && timeout / 60, placeholder: "The bridge’s default" });
+  const minutes = input("minutes", {
+    type: "number",
+    min: 0,
+    step: "any",
+    value: timeout && timeout / 60,
+    placeholder: "The bridge’s default",
+  });
   return h(
     "div.field-grid",
-    field("If the bridge was down", select("missed", [["skip", "Skip what was missed"], ["latest", "Run once, late"]], { value: missed })),
-    field("If the last run has not ended", select("overlap", [["skip", "Skip this run"], ["merge", "Run once after it"]], { value: overlap })),
+    field(
+      "If the bridge was down",
+      select(
+        "missed",
+        [
+          ["skip", "Skip what was missed"],
+          ["latest", "Run once, late"],
+        ],
+        { value: missed },
+      ),
+    ),
+    field(
+      "If the last run has not ended",
+      select(
+        "overlap",
+        [
+          ["skip", "Skip this run"],
+          ["merge", "Run once after it"],
+        ],
+        { value: overlap },
+      ),
+    ),
     field("Minutes to wait for an approval", minutes),
-    field("If nobody decides", select("onTimeout", [["", "The bridge’s default"], ["deny", "Deny and go on"], ["cancel", "Cancel the run"]], { value: onTimeout })),
+    field(
+      "If nobody decides",
+      select(
+        "onTimeout",
+        [
+          ["", "The bridge’s default"],
+          ["deny", "Deny and go on"],
+          ["cancel", "Cancel the run"],
+        ],
+        { value: onTimeout },
+      ),
+    ),
   );
 }
 
@@ -31,14 +68,32 @@ export function scheduleFormView(app, scheduleId) {
       const { name, missed, overlap, minutes, onTimeout } = values;
       // An update replaces these two whole, so what the form has no field for is carried over.
       const task = { ...saved.task, ...taskOf(values) };
-      const approvals = { ...saved.approvals, timeout: minutes ? minutes * 60 : undefined, onTimeout: onTimeout || undefined };
-      const params = { name, missed, overlap, task, approvals, ...when.rule(), scheduleId, revision: saved.revision };
+      const approvals = {
+        ...saved.approvals,
+        timeout: minutes ? minutes * 60 : undefined,
+        onTimeout: onTimeout || undefined,
+      };
+      const params = {
+        name,
+        missed,
+        overlap,
+        task,
+        approvals,
+        ...when.rule(),
+        scheduleId,
+        revision: saved.revision,
+      };
       const result = await bridge.call(schedule ? "schedule.update" : "schedule.create", params);
       go("schedules", result.scheduleId);
     }
 
     const group = (legend, ...fields) => h("fieldset.card.stack", h("legend", legend), fields);
-    const prompt = h("textarea", { name: "taskPrompt", rows: 3, required: true, value: saved.task?.taskPrompt });
+    const prompt = h("textarea", {
+      name: "taskPrompt",
+      rows: 3,
+      required: true,
+      value: saved.task?.taskPrompt,
+    });
     return form(
       "form.stack",
       submit,
@@ -50,10 +105,21 @@ export function scheduleFormView(app, scheduleId) {
       ),
       group("When", when.element),
       group("While nobody is watching", unattendedFields(saved)),
-      h("div.buttons.end", h("a.button", { href: back }, "Cancel"), h("button.button.primary", schedule ? "Save" : "Create schedule")),
+      h(
+        "div.buttons.end",
+        h("a.button", { href: back }, "Cancel"),
+        h("button.button.primary", schedule ? "Save" : "Create schedule"),
+      ),
     );
   }
 
-  const load = () => Promise.all([bridge.call("acp.capabilities"), scheduleId && bridge.call("schedule.get", { scheduleId })]);
-  return page({ title: scheduleId ? "Edit schedule" : "New schedule", back: backLink(back, "schedules") }, live(app, load, render, { once: true }).element);
+  const load = () =>
+    Promise.all([
+      bridge.call("acp.capabilities"),
+      scheduleId && bridge.call("schedule.get", { scheduleId }),
+    ]);
+  return page(
+    { title: scheduleId ? "Edit schedule" : "New schedule", back: backLink(back, "schedules") },
+    live(app, load, render, { once: true }).element,
+  );
 }

@@ -9,10 +9,29 @@ import { live, liveList } from "../widgets/live.js";
 import { backLink, badge, facts, page, row, rows, section } from "../widgets/page.js";
 import { PERMISSIONS } from "../widgets/task-fields.js";
 
-function occurrenceRow({ number, plannedAt, count, manual, status, reason, sessionId, admittedAt, endedAt }) {
-  const took = admittedAt && endedAt && duration((Date.parse(endedAt) - Date.parse(admittedAt)) / 1000);
-  const details = [`Run ${number}`, manual && "By hand", count > 1 && plural(count, "time"), took && `Took ${took}`, reason];
-  return row({ to: sessionId && href("sessions", sessionId), title: dateTime(plannedAt), details }, badge(status));
+function occurrenceRow({
+  number,
+  plannedAt,
+  count,
+  manual,
+  status,
+  reason,
+  sessionId,
+  admittedAt,
+  endedAt,
+}) {
+  const took = admittedAt && endedAt && (Date.parse(endedAt) - Date.parse(admittedAt)) / 1000;
+  const details = [
+    `Run ${number}`,
+    manual && "By hand",
+    count > 1 && plural(count, "time"),
+    took >= 1 && `Took ${duration(took)}`,
+    reason,
+  ];
+  return row(
+    { to: sessionId && href("sessions", sessionId), title: dateTime(plannedAt), details },
+    badge(status),
+  );
 }
 
 export function scheduleView(app, scheduleId) {
@@ -28,7 +47,10 @@ export function scheduleView(app, scheduleId) {
 
   function askToDelete() {
     const submit = () => call("schedule.delete").then(() => go("schedules"));
-    ask({ title: "Delete this schedule?", verb: "Delete", danger: true, submit }, h("p.muted", "It will not run again. Its sessions stay."));
+    ask(
+      { title: "Delete this schedule?", verb: "Delete", danger: true, submit },
+      h("p.muted", "It will not run again. Its sessions stay."),
+    );
   }
 
   function controls({ status }) {
@@ -36,7 +58,11 @@ export function scheduleView(app, scheduleId) {
     return [
       action("Delete…", askToDelete, { style: ".quiet.risky" }),
       h("a.button", { href: href("schedules", scheduleId, "edit") }, "Edit"),
-      status !== "finished" && action(label, () => call(`schedule.${label.toLowerCase()}`).then(refresh), { symbol, "data-id": "pause" }),
+      status !== "finished" &&
+        action(label, () => call(`schedule.${label.toLowerCase()}`).then(refresh), {
+          symbol,
+          "data-id": "pause",
+        }),
       action("Run now", runNow, { style: ".primary", "data-id": "run" }),
     ];
   }
@@ -47,18 +73,27 @@ export function scheduleView(app, scheduleId) {
     const about = facts([
       ["Status", badge(status)],
       ["When", description],
-      ["Next run", nextRunAt && [`${dateTime(nextRunAt)}, `, until(nextRunAt)]],
+      ["Next run", nextRunAt && [`${dateTime(nextRunAt)} your time, `, until(nextRunAt)]],
       ["Task", h("span.passage", task.taskPrompt)],
       ["Agent", [task.provider, task.model].filter(Boolean).join(", ") || "Chosen for each run"],
       ["Directory", task.workingDirectory],
       ["Permission", Object.fromEntries(PERMISSIONS)[task.permission]],
     ]);
-    const head = { title: name, back: backLink("#/schedules", "schedules"), actions: controls(schedule) };
+    const head = {
+      title: name,
+      back: backLink("#/schedules", "schedules"),
+      actions: controls(schedule),
+    };
     return page(head, h("div.card", about), section("History", history.element));
   }
 
-  const history = liveList(app, { method: "schedule.history", key: "occurrences", params: () => ({ scheduleId }) }, (occurrences) =>
-    occurrences.length ? rows(occurrences.map(occurrenceRow)) : h("p.muted", "It has not run yet. Each run will link to its session."),
+  const history = liveList(
+    app,
+    { method: "schedule.history", key: "occurrences", params: () => ({ scheduleId }) },
+    (occurrences) =>
+      occurrences.length
+        ? rows(occurrences.map(occurrenceRow))
+        : h("p.muted", "It has not run yet. Each run will link to its session."),
   );
   const summary = live(app, () => call("schedule.get"), render);
   return summary.element;

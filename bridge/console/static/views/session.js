@@ -14,7 +14,10 @@ import { backLink, loading } from "../widgets/page.js";
 import { sessionBadge } from "../widgets/session-badge.js";
 
 export function sessionView(app, sessionId) {
-  const context = { app, call: (method, params) => app.bridge.call(method, { sessionId, ...params }) };
+  const context = {
+    app,
+    call: (method, params) => app.bridge.call(method, { sessionId, ...params }),
+  };
   let transcript = new Transcript();
   let session = null;
 
@@ -22,12 +25,27 @@ export function sessionView(app, sessionId) {
   const writer = composer(context, sessionId, () => scroller.follow());
   const panel = sessionPanel(context, () => reconcile());
   const [title, state] = [h("h1.clip", "Session"), h("span")];
-  const partial = h("p.hint.partial", { hidden: true }, "The oldest events of this session are not shown.");
-  const conversation = [h("div.conversation", partial, scroller.element, writer.element), panel.element];
+  const partial = h(
+    "p.hint.partial",
+    { hidden: true },
+    "The oldest events of this session are not shown.",
+  );
+  const conversation = [
+    h("div.conversation", partial, scroller.element, writer.element),
+    panel.element,
+  ];
   const body = h("div.session-body", loading());
   const togglePanel = () => (details.ariaExpanded = element.classList.toggle("with-panel"));
-  const details = h("button.button.quiet.square.panel-switch", { "aria-label": "Details", "aria-expanded": "false", onclick: togglePanel }, icon("info"));
-  const element = h("div.session", h("header.session-head", backLink("#/sessions", "sessions"), title, state, details), body);
+  const details = h(
+    "button.button.quiet.square.panel-switch",
+    { "aria-label": "Details", "aria-expanded": "false", onclick: togglePanel },
+    icon("info"),
+  );
+  const element = h(
+    "div.session",
+    h("header.session-head", backLink("#/sessions", "sessions"), title, state, details),
+    body,
+  );
 
   const drawSurroundings = oncePerFrame(() => {
     partial.hidden = !transcript.isPartial;

@@ -15,7 +15,10 @@ export function signInView(problem, done) {
   const card = form(
     "form.card.stack",
     submit,
-    field("Token or sign-in link", input("secret", { type: "password", required: true, autocomplete: "current-password" })),
+    field(
+      "Token or sign-in link",
+      input("secret", { type: "password", required: true, autocomplete: "current-password" }),
+    ),
     h("button.button.primary", "Sign in"),
   );
   card.querySelector(".problem").textContent = problem;
@@ -24,6 +27,11 @@ export function signInView(problem, done) {
     h("img", { src: "console/icon.svg", alt: "" }),
     h("h1", "Sign in to acp-bridge"),
     card,
-    h("p.hint", "For a one-time link, run ", h("code", "acp-bridge user link"), " or ask an admin."),
+    h(
+      "p.hint",
+      "For a one-time link, run ",
+      h("code", "acp-bridge user link"),
+      " or ask an admin.",
+    ),
   );
 }

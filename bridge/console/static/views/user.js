@@ -18,21 +18,47 @@ export function userView(app, name) {
 
   async function load() {
     const user = (await bridge.call("user.list")).users.find((each) => each.name === name);
-    if (!user) throw new RpcError({ message: `there is no user ${name}`, data: { code: "NOT_FOUND" } });
+    if (!user)
+      throw new RpcError({ message: `there is no user ${name}`, data: { code: "NOT_FOUND" } });
     return user;
   }
 
   function render(user) {
-    const edit = () => ask({ title: `Edit ${name}`, verb: "Save", submit: (values) => change("user.update", limitsOf(values)) }, userFields(user));
+    const edit = () =>
+      ask(
+        {
+          title: `Edit ${name}`,
+          verb: "Save",
+          submit: (values) => change("user.update", limitsOf(values)),
+        },
+        userFields(user),
+      );
     const disable = () =>
-      ask({ title: `Disable ${name}?`, verb: "Disable", danger: true, submit: () => change("user.disable") }, h("p.muted", "They are locked out at once, and their turns are stopped."));
+      ask(
+        {
+          title: `Disable ${name}?`,
+          verb: "Disable",
+          danger: true,
+          submit: () => change("user.disable"),
+        },
+        h("p.muted", "They are locked out at once, and their turns are stopped."),
+      );
     const actions = [
-      user.disabled ? action("Enable", () => change("user.update", { disabled: false })) : name !== "owner" && action("Disable…", disable, { style: ".quiet.risky" }),
+      user.disabled
+        ? action("Enable", () => change("user.update", { disabled: false }))
+        : name !== "owner" && action("Disable…", disable, { style: ".quiet.risky" }),
       action("Edit", edit),
     ];
-    const about = facts([["Status", badge(user.disabled ? "disabled" : "active")], ...userFacts(user)]);
+    const about = facts([
+      ["Status", badge(user.disabled ? "disabled" : "active")],
+      ...userFacts(user),
+    ]);
     app.setTitle(name);
-    return page({ title: name, back: backLink("#/users", "users"), actions }, h("div.card", about), tokens);
+    return page(
+      { title: name, back: backLink("#/users", "users"), actions },
+      h("div.card", about),
+      tokens,
+    );
   }
 
   const view = live(app, load, render);

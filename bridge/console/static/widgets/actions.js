@@ -34,7 +34,12 @@ async function whileBusy(element, work, failed) {
 export function action(label, work, { style = "", symbol, ...attributes } = {}) {
   // By the second click of a double click, another button may have moved under the pointer.
   const onclick = ({ detail }) => detail > 1 || whileBusy(button, work, complain);
-  const button = h(`button.button${style}`, { type: "button", onclick, ...attributes }, symbol && icon(symbol), label);
+  const button = h(
+    `button.button${style}`,
+    { type: "button", onclick, ...attributes },
+    symbol && icon(symbol),
+    label,
+  );
   return button;
 }
 
@@ -44,7 +49,11 @@ export function form(spec, submit, ...children) {
   const onsubmit = (event) => {
     event.preventDefault();
     problem.textContent = "";
-    whileBusy(element, () => submit(valuesOf(element)), (error) => (problem.textContent = capital(error.message)));
+    whileBusy(
+      element,
+      () => submit(valuesOf(element)),
+      (error) => (problem.textContent = capital(error.message)),
+    );
   };
   const element = h(spec, { onsubmit }, children.slice(0, -1), problem, children.at(-1));
   return element;

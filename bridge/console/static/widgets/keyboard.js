@@ -20,7 +20,16 @@ const SHORTCUTS = [
 ];
 
 export function showShortcuts() {
-  const rows = SHORTCUTS.map(([what, ...keys]) => h("div", h("dt", what), h("dd", keys.map((key) => h("kbd", key)))));
+  const rows = SHORTCUTS.map(([what, ...keys]) =>
+    h(
+      "div",
+      h("dt", what),
+      h(
+        "dd",
+        keys.map((key) => h("kbd", key)),
+      ),
+    ),
+  );
   dialog("Keyboard shortcuts", h("dl.shortcuts", rows));
 }
 
@@ -42,7 +51,8 @@ export function listenForKeys(signal) {
 
   function onKey(event) {
     const { target, timeStamp } = event;
-    if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]"))
+      return;
     if (target.matches(TYPING)) {
       if (event.key === "Escape") target.closest("[tabindex]")?.focus();
       return;

@@ -11,7 +11,11 @@ const PAGE_ROWS = 50;
 
 export function failure(error) {
   const missing = error.code === "NOT_FOUND";
-  return empty(missing ? "search" : "alert", missing ? "Not found" : "This could not be loaded", `${capital(error.message)}.`);
+  return empty(
+    missing ? "search" : "alert",
+    missing ? "Not found" : "This could not be loaded",
+    `${capital(error.message)}.`,
+  );
 }
 
 /**

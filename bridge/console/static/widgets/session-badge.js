@@ -2,4 +2,5 @@
 
 import { badge } from "./page.js";
 
-export const sessionBadge = ({ status, waitingOn }) => (waitingOn === "approval" ? badge("pending", "Needs approval") : badge(status));
+export const sessionBadge = ({ status, waitingOn }) =>
+  waitingOn === "approval" ? badge("pending", "Needs approval") : badge(status);
