@@ -41,18 +41,18 @@ class Child:
         # Why the bridge killed it, if that came of `kill_when`.
         self.killed_for: str | None = None
         # Popen uses vfork. The event loop's own way forks, and stalls a large server.
-        self.popen = subprocess.Popen(
-            launch.command,
-            bufsize=0,
-            stdin=stdin,
-            stdout=subprocess.PIPE,
-            stderr=stderr,
-            cwd=launch.directory,
-            env=launch.env | {orphans.TAG_VARIABLE: self._tag},
-            pass_fds=launch.descriptors,
-            start_new_session=True,
-        )
-        orphans.brand(self.popen.pid, self._tag)
+        with orphans.branding(self._tag):
+            self.popen = subprocess.Popen(
+                launch.command,
+                bufsize=0,
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=stderr,
+                cwd=launch.directory,
+                env=launch.env | {orphans.TAG_VARIABLE: self._tag},
+                pass_fds=launch.descriptors,
+                start_new_session=True,
+            )
         self._process = psutil.Process(self.popen.pid)
         threading.Thread(target=self._wait, name=f"child-{self.popen.pid}", daemon=True).start()
 

@@ -1,6 +1,7 @@
 """A command with no input, which leaves nothing running behind it."""
 
 import asyncio
+import signal
 import subprocess
 from collections.abc import Callable
 from typing import Protocol
@@ -36,8 +37,9 @@ class Command:
 
     async def _run(self) -> int:
         await self._over.wait()
+        # One that is stopped has not succeeded, whatever code it leaves with.
+        code = self._child.popen.returncode
         await self._child.end()
         for reader in self._readers:
             reader.drain()
-        code = self._child.popen.returncode
-        return -9 if code is None else code
+        return -signal.SIGTERM if code is None else code

@@ -14,8 +14,8 @@ import secrets
 import signal
 import time
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -38,12 +38,20 @@ def new_tag(data_dir: Path) -> str:
     return f"{_tag_prefix(data_dir)}{next(_serial) % 16**digits:0{digits}x}"
 
 
-def brand(pid: int, tag: str) -> None:
-    """Give the tag to a child that has not been waited for."""
-    if _LOCKS is not None:
-        with suppress(psutil.Error, OSError, ValueError):
-            process = psutil.Process(pid)
-            process.rlimit(_LOCKS, (int(tag, 16), process.rlimit(_LOCKS)[1]))
+@contextmanager
+def branding(tag: str) -> Iterator[None]:
+    """Children that are started in this block inherit the tag.
+
+    Setting it on a child afterwards would miss what that had forked by then.
+    """
+    with ExitStack() as stack:
+        if _LOCKS is not None:
+            me = psutil.Process()
+            usual = me.rlimit(_LOCKS)
+            with suppress(OSError, ValueError):
+                me.rlimit(_LOCKS, (int(tag, 16), usual[1]))
+                stack.callback(me.rlimit, _LOCKS, usual)
+        yield
 
 
 def _is_tagged(process: psutil.Process, tag: str) -> bool:
@@ -106,7 +114,8 @@ def end_family(tag: str, known: Iterable[psutil.Process] = ()) -> int:
 
 
 def _signal_and_wait(family: set[psutil.Process], number: int, deadline: float) -> None:
-    for process in family:
+    # Parents mostly have the lower pids. A shell that outlived its child would run its next line.
+    for process in sorted(family, key=lambda each: each.pid):
         # psutil compares start times first, so a reused pid is not signalled.
         with suppress(psutil.Error):
             process.send_signal(number)
