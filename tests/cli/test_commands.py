@@ -31,7 +31,10 @@ async def test_call_takes_params_from_stdin_and_prints_only_the_result(shell):
     assert (done.status, json.loads(done.stdout.text)["output"]) == (0, "echo: 修复")
 
 
-@pytest.mark.parametrize("command", [["call", "session.list"], ["run", "hi"], ["agent", "list"]])
+@pytest.mark.parametrize(
+    "command",
+    [["call", "session.list"], ["run", "hi"], ["agent", "list"], ["session", "list"], ["stdio"]],
+)
 async def test_client_commands_load_neither_the_server_nor_rich(shell, command):
     done = await shell.run(*command, python_flags=["-X", "importtime"])
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.text.splitlines()}
