@@ -108,7 +108,9 @@ def _origin(entry: str) -> str:
 
 def _check(settings: Settings) -> None:
     listen_address(settings.listen)
-    if settings.public_url and not re.fullmatch(r"https?://[^\s/?#@]+(/\S*)?", settings.public_url):
+    if settings.public_url and not re.fullmatch(
+        r"https?://(\[[0-9a-fA-F:]+\]|[^\s/?#@:\[\]]+)(:[0-9]{1,5})?(/\S*)?", settings.public_url
+    ):
         raise SetupError("`public_url` must be a URL such as https://bridge.example")
     if settings.desktop.workspace not in (None, *settings.workspaces):
         raise SetupError(
@@ -127,7 +129,8 @@ def check_against_host(settings: Settings, provider_ids: Collection[str]) -> Non
     chosen = {"desktop.provider": settings.desktop.provider}
     for name, workspace in settings.workspaces.items():
         chosen[f"workspaces.{name}.provider"] = workspace.provider
-        if not Path(workspace.path).is_dir():
+        # In a cluster, it is enough for some node to have it.
+        if not (Path(workspace.path).is_dir() or str(settings.database).startswith("postgres")):
             raise SetupError(f"`workspaces.{name}.path`: {workspace.path} is not a directory")
     for key, provider in chosen.items():
         if provider is not None and provider not in provider_ids:

@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
 
+from msgspec import UNSET, UnsetType
+
 from contract.turns import AgentMode, Permission, Usage
 from contract.wire import Count, Name, PageSize, Params, PathText, PositiveCount, Record, Seconds
 
@@ -45,7 +47,8 @@ class SubscribeParams(SessionRef):
 
 
 class ConfigureParams(SessionRef):
-    model: Name | None = None
+    # Null goes back to the agent's own choice.
+    model: Name | UnsetType | None = UNSET
     permission: Permission | None = None
     agent_mode: AgentMode | None = None
 

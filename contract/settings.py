@@ -79,11 +79,14 @@ class RuntimeSettings(Table):
     turn_timeout: PositiveSeconds = 3600
     start_timeout: PositiveSeconds = 90
     shutdown_grace: Seconds = 5
+    # With PostgreSQL: how long a silent node keeps its sessions.
+    lease: PositiveSeconds = 10
     heartbeat: PositiveSeconds = 20
 
 
 class Limits(Table):
     request_bytes: PositiveCount = 40 * MIB
+    request_values: PositiveCount = 100_000
     nesting: PositiveCount = 64
     batch_calls: PositiveCount = 100
     calls_in_flight: PositiveCount = 256

@@ -13,6 +13,15 @@ class LiveAgent(Record):
     busy: bool
 
 
+class NodeStatus(Record):
+    # Its host and data directory.
+    name: str
+    draining: bool
+    # How many more turns it could start at once.
+    room: int
+    agents: int
+
+
 class DayUsage(Record):
     # In UTC.
     day: date
@@ -26,6 +35,8 @@ class BridgeStatus(Record):
     # Everyone's for an admin, and otherwise the caller's. So is the usage.
     agents: list[LiveAgent]
     days: list[DayUsage]
+    # For admins.
+    nodes: list[NodeStatus]
 
 
 SYSTEM_STATUS = Method("system.status", NoParams, BridgeStatus, "Live agents, and usage by day.")

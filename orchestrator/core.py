@@ -2,14 +2,16 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import NoReturn
 
 import structlog
 
 from catalog.catalog import Catalog
 from compat.sandbox.confinement import Confinement
+from contract.errors import BridgeError
 from contract.frames import body_budget
 from contract.providers import ProviderState
 from contract.settings import GatewaySettings, Settings
@@ -17,16 +19,20 @@ from orchestrator.accounts.lifecycle import set_owner_tokens
 from orchestrator.accounts.service import Accounts
 from orchestrator.approvals.service import Approvals
 from orchestrator.clock import Clock
+from orchestrator.cluster.errands import Errands
+from orchestrator.cluster.membership import Membership
+from orchestrator.cluster.wakeups import Wakeups
 from orchestrator.files.changes import Changes
 from orchestrator.gauges import Observers
 from orchestrator.placement.router import Router
 from orchestrator.schedules.service import Schedules
-from orchestrator.sessions import lifecycle
 from orchestrator.sessions.feed import Feed
 from orchestrator.sessions.journal import Journal
 from orchestrator.sessions.node import Node
+from orchestrator.sessions.onsite import OnSite
 from orchestrator.sessions.removal import Removal
-from orchestrator.sessions.runner import RESTART_SECONDS, Runners
+from orchestrator.sessions.runner import RESTART_SECONDS
+from orchestrator.sessions.runners import Runners
 from orchestrator.sessions.service import Sessions
 from orchestrator.sessions.slots import Slots
 from orchestrator.setup import Setup
@@ -48,6 +54,7 @@ class Orchestrator:
     router: Router
     accounts: Accounts
     sessions: Sessions
+    on_site: OnSite
     approvals: Approvals
     schedules: Schedules
     # Its `observers` and `levels` are the figures for metrics.
@@ -63,7 +70,7 @@ async def open_orchestrator(
     """Recover from the last run and serve. On exit no task, agent or thread is left."""
     settings, catalog = setup.settings, setup.catalog
     signals = Signals(clock)
-    feed = Feed(signals)
+    feed = Feed()
     observers = Observers()
 
     def committed(tx: Tx) -> None:
@@ -80,6 +87,9 @@ async def open_orchestrator(
         slots = Slots(settings.runtime.max_live, settings.runtime.max_waiting)
         changes = Changes(settings.limits, setup.private)
         stack.callback(changes.close)
+        await store.write(lambda tx: set_owner_tokens(tx, owner_tokens))
+        membership = Membership(store, signals, setup.node_name, settings.runtime.lease)
+        tasks = await stack.enter_async_context(asyncio.TaskGroup())
         node = Node(
             settings=settings,
             url=url,
@@ -98,34 +108,49 @@ async def open_orchestrator(
             router=setup.router,
             changes=changes,
             observers=observers,
+            membership=membership,
+            tasks=tasks,
         )
-        await store.write(lambda tx: set_owner_tokens(tx, owner_tokens))
-        tasks = await stack.enter_async_context(asyncio.TaskGroup())
-        runners = Runners(node, tasks)
-        removal = Removal(node, runners)
-        sessions = Sessions(node, runners, removal, tasks)
+        runners = Runners(node)
+        removal = Removal(node)
+        errands = Errands(node)
+        sessions = Sessions(node, runners, removal)
         accounts = Accounts(node)
         approvals = Approvals(node)
         schedules = Schedules(node, sessions)
         webhooks = Webhooks(node, setup.environ)
         store.reactors += [approvals.react, schedules.react, webhooks.react]
-        duties = stack.enter_context(ExitStack())
-        stack.enter_context(signals.call(Topic.WORK, None, runners.wake))
+        for topic, listener in [
+            (Topic.WORK, runners.wake),
+            (Topic.CLAIMED, runners.attend),
+            (Topic.UNCLAIMED, runners.attend),
+            (Topic.APPENDED, feed.poke),
+            (Topic.DELETED, feed.poke),
+        ]:
+            stack.enter_context(signals.call(topic, None, listener))
+        await membership.join(runners, former=membership.name)
+        stack.push_async_callback(membership.leave)
+        duties: list[asyncio.Task[NoReturn]] = []
+        stack.push_async_callback(_end, duties)
         at_once = asyncio.Event()
         at_once.set()
         stack.push_async_callback(runners.drain, at_once)
-        await store.write(lifecycle.recover)
+        await runners.look_for_work()
         await accounts.keyring.refresh()
-        for duty in (
+        always: list[Callable[[], Awaitable[object]]] = [
             catalog.probe_forever,
             accounts.keyring.refresh_forever,
             runners.spares.keep_forever,
             removal.sweep_forever,
             approvals.expire_forever,
-            schedules.fire_forever,
             webhooks.deliver_forever,
-        ):
-            duties.callback(tasks.create_task(_keep_up(duty)).cancel)
+            partial(membership.while_leading, schedules.fire_forever),
+        ]
+        if database.shared:
+            wakeups = Wakeups(node, runners)
+            always += [partial(membership.keep, runners), errands.answer_forever]
+            always += [wakeups.listen_forever, wakeups.look_forever]
+        duties += [tasks.create_task(_keep_up(duty)) for duty in always]
         yield Orchestrator(
             settings=settings,
             catalog=catalog,
@@ -133,6 +158,7 @@ async def open_orchestrator(
             router=setup.router,
             accounts=accounts,
             sessions=sessions,
+            on_site=OnSite(node, runners, removal, errands),
             approvals=approvals,
             schedules=schedules,
             status=Status(node, runners),
@@ -150,11 +176,24 @@ def _remote_slots(settings: Settings, catalog: Catalog) -> dict[str, asyncio.Sem
     return {state.id: asyncio.Semaphore(most(state)) for state in remote}
 
 
+async def _end(duties: list[asyncio.Task[NoReturn]]) -> None:
+    for duty in duties:
+        duty.cancel()
+    await asyncio.gather(*duties, return_exceptions=True)
+
+
 async def _keep_up(duty: Callable[[], Awaitable[object]]) -> NoReturn:
     """A passing fault, such as of the store, must not end a background duty for good."""
     while True:
         try:
             await duty()
-        except Exception:
-            logger.exception("background task failed", task=duty.__name__)
+        except* BridgeError:
+            # The store is away, and has said so.
+            pass
+        except* Exception:
+            logger.exception("background task failed")
+        task = asyncio.current_task()
+        if task and task.cancelling():
+            # The fault came out of its clean-up, in place of the cancellation.
+            raise asyncio.CancelledError
         await asyncio.sleep(RESTART_SECONDS)

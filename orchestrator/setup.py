@@ -1,5 +1,6 @@
 """What a bridge is made of before it touches anything. Building it checks the settings."""
 
+import socket
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ from compat.sandbox.confinement import Confinement
 from contract.settings import Settings
 from orchestrator.approvals.rules import check_rules
 from orchestrator.placement.router import Router
-from orchestrator.store.database import database_path
+from orchestrator.store.database import Location, locate
 from orchestrator.webhooks.service import check_webhooks
 
 
@@ -19,12 +20,16 @@ class Setup:
     settings: Settings
     environ: Mapping[str, str]
     data_dir: Path
-    store_path: Path
+    store: Location
     # The bridge's own files, which no agent may read.
     private: tuple[Path, ...]
     confinement: Confinement
     catalog: Catalog
     router: Router
+
+    @property
+    def node_name(self) -> str:
+        return f"{socket.gethostname()}:{self.data_dir}"
 
     @classmethod
     def of(
@@ -34,10 +39,14 @@ class Setup:
         check_rules(settings)
         check_webhooks(settings, environ)
         data_dir = Path(str(settings.data_dir))
-        store_path = database_path(settings.database, data_dir)
-        files = [store_path, config_file, settings.tls.key if settings.tls else None]
+        store = locate(settings.database, data_dir)
+        files = [
+            store if isinstance(store, Path) else None,
+            config_file,
+            settings.tls.key if settings.tls else None,
+        ]
         private = (data_dir, *(Path(file).resolve() for file in files if file))
         confinement = Confinement(settings, data_dir, private, environ)
         catalog = Catalog(build_providers(settings, data_dir, environ, confinement))
         router = Router(settings, catalog, data_dir, environ)
-        return cls(settings, environ, data_dir, store_path, private, confinement, catalog, router)
+        return cls(settings, environ, data_dir, store, private, confinement, catalog, router)

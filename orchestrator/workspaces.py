@@ -27,8 +27,10 @@ def defaults_for(user: str, directory: str, workspaces: Workspaces) -> Workspace
     return workspaces[name] if name else WorkspaceSettings(directory)
 
 
-def resolve_directory(caller: Caller, asked: str, workspaces: Workspaces) -> str:
-    """The real path of a directory that the caller may work in."""
+def resolve_directory(
+    caller: Caller, asked: str, workspaces: Workspaces, *, maybe_elsewhere: bool = False
+) -> str:
+    """The real path of a directory that the caller may work in, here or on another node."""
     path = os.path.expanduser(asked) if caller.is_owner else asked  # noqa: PTH111
     if not Path(path).is_absolute():
         raise BridgeError(Code.INVALID_PARAMS, f"`workingDirectory` must be absolute: {asked}")
@@ -36,6 +38,6 @@ def resolve_directory(caller: Caller, asked: str, workspaces: Workspaces) -> str
     # Before the next check, so that nobody learns what exists outside their workspaces.
     if not caller.is_owner and workspace_of(caller.name, real, workspaces) is None:
         raise BridgeError(Code.WORKSPACE_NOT_FOUND, f"{asked} is not in a workspace of yours")
-    if not os.path.isdir(real):  # noqa: PTH112
+    if not (maybe_elsewhere or os.path.isdir(real)):  # noqa: PTH112
         raise BridgeError(Code.WORKSPACE_NOT_FOUND, f"{asked} is not a directory on the bridge")
     return real

@@ -1,3 +1,4 @@
+import functools
 import os
 from contextlib import AsyncExitStack
 
@@ -7,6 +8,7 @@ import uvloop
 
 from tests.support.clock import ManualClock
 from tests.support.harness import BridgeProcess, LocalBridge
+from tests.support.postgres import Postgres
 
 hypothesis.settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=100, database=None
@@ -16,6 +18,44 @@ hypothesis.settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 def pytest_asyncio_loop_factories(config, item):
     return {"uvloop": uvloop.new_event_loop}
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--postgres", action="store_true", help="give each bridge a PostgreSQL database"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--postgres"):
+        items[:] = [item for item in items if not item.get_closest_marker("sqlite")]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def database_url(request):
+    """Gives each data directory its database: None for SQLite, unless `--postgres` is given."""
+    if not request.config.getoption("--postgres"):
+        return lambda root: None
+    server = request.getfixturevalue("postgres")
+    return functools.cache(lambda root: server.new_database())
+
+
+@pytest.fixture
+def configured(request, database_url):
+    """Adds the suite's defaults to a test's configuration. Quick tests start no spare agents."""
+    spares = {} if request.node.get_closest_marker("real") else {"warm": 0}
+
+    def complete(root, config):
+        environ = {"BRIDGE_DATABASE_URL": database_url(root)} | config.get("environ", {})
+        return config | {"environ": environ, "runtime": spares | config.get("runtime", {})}
+
+    return complete
 
 
 @pytest.fixture
@@ -31,21 +71,21 @@ async def bridges():
 
 
 @pytest.fixture
-def start_bridge(bridges, tmp_path, clock):
+def start_bridge(bridges, tmp_path, clock, configured):
     """Starts a bridge inside the test's process, on the `clock` fixture. See `Bridge`."""
 
     async def start(root=tmp_path, **config):
-        return await bridges.enter_async_context(LocalBridge(root, config, clock))
+        return await bridges.enter_async_context(LocalBridge(root, configured(root, config), clock))
 
     return start
 
 
 @pytest.fixture
-def spawn_bridge(bridges, tmp_path):
+def spawn_bridge(bridges, tmp_path, configured):
     """Starts `acp-bridge serve` as a process. See `Bridge`."""
 
     async def spawn(root=tmp_path, **config):
-        return await bridges.enter_async_context(BridgeProcess(root, config))
+        return await bridges.enter_async_context(BridgeProcess(root, configured(root, config)))
 
     return spawn
 

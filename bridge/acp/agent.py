@@ -157,7 +157,7 @@ class Agent:
 
     async def _delete(self, request: Request, params: wire.InSession) -> Json:
         caller = self._editor.caller_of(methods.SESSION_DELETE)
-        await self._core.sessions.delete(caller, DeleteParams(params.session_id))
+        await self._core.on_site.delete(caller, DeleteParams(params.session_id))
         return await self._forget(params.session_id)
 
     async def _forget(self, session_id: str) -> Json:

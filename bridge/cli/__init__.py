@@ -44,6 +44,7 @@ app.command("bridge.cli.token:app", name="token", help="Manage tokens.")
 app.command("bridge.cli.approval:app", name="approval", help="See and decide approvals.")
 app.command("bridge.cli.schedule:app", name="schedule", help="Run turns on a schedule.")
 app.command("bridge.cli.backup:backup", name="backup", help="Copy the store to a file.")
+app.command("bridge.cli.backup:copy_store", name="copy-store", help="Move to PostgreSQL.")
 app.command(
     "bridge.cli.version:version", name="version", help="Print the version and the commit as JSON."
 )

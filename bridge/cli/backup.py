@@ -1,4 +1,4 @@
-"""`acp-bridge backup`."""
+"""`acp-bridge backup` and `acp-bridge copy-store`."""
 
 from pathlib import Path
 
@@ -19,3 +19,17 @@ def backup(file: Path, /, *, home: Home | None = None) -> None:
 
     back_up((home or Home()).settings, file)
     note(f"Saved the store as {file}.")
+
+
+def copy_store(url: str, /, *, home: Home | None = None) -> None:
+    """Copy the SQLite store into an empty PostgreSQL database, and check the copy.
+
+    Stop the bridge first. The SQLite store is left as it is.
+
+    Args:
+        url: Such as postgresql://bridge@db.example/bridge.
+    """
+    from orchestrator.maintenance import copy_to_postgres
+
+    copy_to_postgres((home or Home()).settings, url, note)
+    note("Copied. Start the bridge with --database and that URL.")

@@ -25,7 +25,7 @@ from compat.presets.node import require_node
 from contract.errors import SetupError
 from contract.settings import MIB, Settings
 from orchestrator.setup import Setup
-from orchestrator.store.database import Database
+from orchestrator.store.database import Location, open_database
 
 PROBE_SECONDS = 90
 LOW_DISK_BYTES = 1024 * MIB
@@ -55,7 +55,7 @@ def check_host(settings: Settings, file: Path | None, *, serving: bool) -> Itera
             yield Finding("warn" if serving else "fail", "config", str(error), remedy)
             return
         yield Finding("ok", "config", f"{file or 'The default configuration'} is valid.")
-        yield from _store(setup.store_path)
+        yield from _store(setup.store)
         if settings.tls:
             yield _certificate(Path(settings.tls.cert))
         if not serving:
@@ -108,14 +108,22 @@ def _node() -> Finding:
     return Finding("ok", "node", f"{found} will do for every agent.")
 
 
-def _store(path: Path) -> Iterator[Finding]:
+def _store(path: Location) -> Iterator[Finding]:
+    if not isinstance(path, Path):
+        try:
+            open_database(path, visiting=True).close()
+            yield Finding("ok", "store", f"The database {path.database} opens.")
+        except SetupError as error:
+            remedy = "Check the URL and the server. `acp-bridge serve` sets up an empty database."
+            yield Finding("fail", "store", str(error), remedy)
+        return
     try:
         written = path.stat()
     except OSError:
         yield Finding("note", "store", "It will be made at the first start.")
         return
     try:
-        with closing(Database(path, visiting=True)):
+        with closing(open_database(path, visiting=True)):
             yield Finding("ok", "store", f"{path} opens, and has {written.st_size // MIB} MiB.")
     except SetupError as error:
         remedy = "`acp-bridge serve` upgrades an older store. Restore a damaged one from a backup."

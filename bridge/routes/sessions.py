@@ -2,6 +2,7 @@
 
 from bridge.routes.route import Request, Route, direct
 from contract import methods as m
+from contract import terminals
 from contract.sessions import SessionRef, Subscribed, SubscribeParams
 from contract.turns import Turn, TurnParams
 from orchestrator.core import Orchestrator
@@ -16,8 +17,10 @@ def routes(core: Orchestrator) -> list[Route]:
         direct(m.SESSION_WAIT, sessions.wait),
         direct(m.SESSION_GET, sessions.get),
         direct(m.SESSION_LIST, sessions.list),
-        direct(m.SESSION_LOGS, sessions.logs),
-        direct(m.SESSION_DIFF, sessions.diff),
+        direct(m.SESSION_LOGS, core.on_site.logs),
+        direct(m.SESSION_DIFF, core.on_site.diff),
+        direct(terminals.SESSION_TERMINALS, core.on_site.terminals),
+        direct(terminals.SESSION_STOP_TERMINAL, core.on_site.stop_terminal),
         direct(m.SESSION_EVENTS, sessions.events),
         direct(m.SESSION_EVENT, sessions.event),
         Route(m.SESSION_SUBSCRIBE, _subscribe),
@@ -25,7 +28,7 @@ def routes(core: Orchestrator) -> list[Route]:
         direct(m.SESSION_CONFIGURE, sessions.configure),
         direct(m.SESSION_CANCEL, sessions.cancel),
         direct(m.SESSION_CLOSE, sessions.close),
-        direct(m.SESSION_DELETE, sessions.delete),
+        direct(m.SESSION_DELETE, core.on_site.delete),
     ]
 
 

@@ -27,7 +27,7 @@ def routes(table: list[Route]) -> list[Route]:
 async def _capabilities(request: Request, params: NoParams) -> Capabilities:
     catalog = request.core.catalog
     catalog.refresh()
-    found = capabilities(catalog.states_for(request.caller), request.core.settings)
+    found = capabilities(request.core.status.providers(request.caller), request.core.settings)
     offer_gateway(found, request.core.settings.desktop)
     return found
 

@@ -34,7 +34,7 @@ async def send_artifact(
     query = QueryParams(scope["query_string"])
     path = query.get("relativePath", "")
     try:
-        file = await core.sessions.open_artifact(caller, query.get("runId", ""), path)
+        file = await core.on_site.open_artifact(caller, query.get("runId", ""), path)
     except BridgeError as error:
         return error_response(_STATUS.get(error.code, 503), error, headers)
     name = quote(path.rpartition("/")[2], safe="")

@@ -62,6 +62,9 @@ def read_frame(data: bytes, limits: Limits) -> Frame:
 def _decode(data: bytes, limits: Limits) -> Any:
     if len(data) > limits.request_bytes:
         raise too_large(limits)
+    if len(data) > 2 * limits.request_values and _has_more_values(data, limits.request_values):
+        message = f"a request may hold at most {limits.request_values} values"
+        raise BridgeError(Code.LIMIT_EXCEEDED, message, limit="requestValues")
     try:
         value = decode_json(data.removeprefix(codecs.BOM_UTF8))
     except RecursionError:
@@ -76,6 +79,18 @@ def _decode(data: bytes, limits: Limits) -> Any:
         message = f"a batch may have at most {limits.batch_calls} calls"
         raise BridgeError(Code.LIMIT_EXCEEDED, message, limit="batchCalls")
     return value
+
+
+def _has_more_values(data: bytes, most: int) -> bool:
+    """Counted on the bytes, because decoding millions of values would hold up every client."""
+
+    def marks(text: bytes) -> int:
+        return sum(map(text.count, (b",", b"[", b"{")))
+
+    if marks(data) <= most:
+        return False
+    parts = data.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * most)
+    return len(parts) > 4 * most or marks(b"".join(parts[::2])) > most
 
 
 def _member(value: Any, limits: Limits, *, may_be_deep: bool) -> Call | Refused:

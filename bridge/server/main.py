@@ -29,7 +29,7 @@ from orchestrator.clock import Clock
 from orchestrator.core import Orchestrator, open_orchestrator
 from orchestrator.locks import exclusive
 from orchestrator.setup import Setup
-from orchestrator.store.database import Database
+from orchestrator.store.database import open_database
 
 BACKLOG = 4096
 # A link is dead after this many heartbeats without an answer.
@@ -106,12 +106,12 @@ async def open_bridge(
         try:
             data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             held.enter_context(exclusive(data_dir / "lock", f"the data directory {data_dir}"))
-            tokens = owner_tokens(data_dir, environ)
+            tokens = owner_tokens(setup)
         except OSError as error:
             raise SetupError(f"cannot use {error.filename}: {error.strerror}") from error
         listener = held.enter_context(_listen(host, port))
         url = _url(listener, settings)
-        database = Database(setup.store_path)
+        database = open_database(setup.store)
         held.callback(database.close)
         await sweep_orphans(data_dir)
         public_url = (settings.public_url or url).rstrip("/")

@@ -9,17 +9,25 @@ from bridge import home
 from contract.accounts import OWNER
 from contract.errors import SetupError
 from orchestrator.accounts.keyring import new_token
+from orchestrator.setup import Setup
 
 TOKEN_VARIABLE = "BRIDGE_AUTH_TOKEN"
 # Further tokens of the owner's. Each can be withdrawn alone, by starting without it.
 FURTHER_VARIABLES = ("AI_WORKSPACE_AUTH_TOKEN", "BRIDGE_REVIEW_AUTH_TOKEN")
 
 
-def owner_tokens(data_dir: Path, environ: Mapping[str, str]) -> dict[str, str | None]:
+def owner_tokens(setup: Setup) -> dict[str, str | None]:
     """By token id, with None for one that is not set."""
+    environ = setup.environ
     further = {name: environ.get(name, "").strip() for name in FURTHER_VARIABLES}
     tokens = {name: _checked(token, name) if token else None for name, token in further.items()}
-    return tokens | {OWNER: _first_token(data_dir, environ)}
+    token = _first_token(setup.data_dir, environ)
+    if isinstance(setup.store, Path):
+        return tokens | {OWNER: token}
+    # Each node has a token file of its own, and must not withdraw those of the others.
+    own_file = f"{OWNER}@{setup.node_name}"
+    named = environ.get(TOKEN_VARIABLE, "").strip()
+    return tokens | ({OWNER: token, own_file: None} if named else {own_file: token})
 
 
 def _first_token(data_dir: Path, environ: Mapping[str, str]) -> str:

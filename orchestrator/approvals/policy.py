@@ -93,7 +93,7 @@ def time_limit(
 ) -> tuple[float, OnTimeout]:
     """How long people have to decide, and what happens if nobody does.
 
-    The agent's `patience` and whatever started the turn can only shorten the wait.
+    A schedule's limits replace the server's. A rule's, the agent's and the client's still hold.
     """
     timeout, on_timeout = _for_kind(kind, settings)
     if match and match.rule.timeout is not None:
@@ -101,8 +101,8 @@ def time_limit(
     elif kind == "external" and settings.gate_timeout is not None:
         timeout = settings.gate_timeout
     if execution and execution.approval_timeouts:
-        most, on_timeout = _for_kind(kind, execution.approval_timeouts)
-        timeout = min(timeout, most)
+        own, on_timeout = _for_kind(kind, execution.approval_timeouts)
+        timeout = min(timeout, own) if match and match.rule.timeout is not None else own
     if execution and execution.approval_patience is not None:
         timeout = min(timeout, execution.approval_patience)
     if patience is not None:

@@ -147,7 +147,7 @@ class TurnRequests:
         with self._signals.watch(Topic.APPROVAL, key) as changed:
             while True:
                 changed.clear()
-                row, turn = await self._store.read(
+                row, turn = await self._store.read_patiently(
                     lambda tx: (tx.approvals.get(key), tx.turns.get(self._turn.key))
                 )
                 if row is None or turn is None or turn.stop:

@@ -11,10 +11,10 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 from urllib.parse import urlencode
 
@@ -22,7 +22,7 @@ from contract.errors import BridgeError, Code
 from contract.files import Artifact
 from contract.settings import Limits
 from orchestrator.files.attachments import content_type
-from orchestrator.files.beneath import open_beneath
+from orchestrator.files.beneath import create_in, directory_beneath, open_beneath
 from orchestrator.store.rows import ArtifactRow, Artifacts
 
 SCAN_SECONDS = 10.0
@@ -117,6 +117,21 @@ def _describe(file: BinaryIO, relative: str, inline_bytes: int) -> ArtifactRow:
     content = file.read(inline_bytes) if status.st_size <= inline_bytes else None
     size = status.st_size if content is None else len(content)
     return ArtifactRow(relative, size, status.st_mtime_ns, status.st_ctime_ns, content)
+
+
+def receive(directory: Path, files: Iterable[tuple[str, bytes]]) -> None:
+    """Save what a turn made on another machine, so that it is found like any other. Blocks."""
+    for relative, content in files:
+        path = PurePosixPath(relative)
+        if not path.parts or path.is_absolute() or ".." in path.parts or "\0" in relative:
+            continue
+        with (
+            suppress(OSError),
+            directory_beneath(directory, path.parts[:-1], create=True) as folder,
+        ):
+            with suppress(FileNotFoundError):
+                os.unlink(path.name, dir_fd=folder)
+            create_in(folder, path.name, content)
 
 
 def reopen(directory: Path, row: ArtifactRow) -> BinaryIO:

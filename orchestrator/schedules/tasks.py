@@ -7,6 +7,7 @@ from contract.errors import BridgeError, Code
 from contract.policy import ApprovalTimeouts, KindTimeout
 from contract.schedules import Patience, Unattended
 from contract.turns import TurnParams
+from orchestrator.cluster.fitness import cluster_states
 from orchestrator.sessions.admission import Admitted, check_rights
 from orchestrator.sessions.node import Node
 from orchestrator.sessions.service import Sessions
@@ -32,13 +33,18 @@ class Tasks:
         if len(msgspec.json.encode(task)) > most:
             message = f"`task` may be at most {most} bytes"
             raise BridgeError(Code.LIMIT_EXCEEDED, message, limit="scheduleTaskBytes")
-        providers = [state.id for state in self._node.catalog.states()]
+        providers = [state.id for state in cluster_states(self._node, Caller(caller.name, "admin"))]
         if task.named_provider not in (None, *providers):
             raise _invalid("provider", f"must be one of {', '.join(providers)}")
         self._sessions.prepare(caller, task, Execution(source="schedule"))
         check_rights(tx, caller, task.permission)
         if task.working_directory:
-            resolve_directory(caller, task.working_directory, settings.workspaces)
+            resolve_directory(
+                caller,
+                task.working_directory,
+                settings.workspaces,
+                maybe_elsewhere=bool(self._node.membership.peers),
+            )
 
     def admit(self, tx: Tx, owner: Caller, job: Job) -> Admitted:
         """Raises `BridgeError` before anything is written."""

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -15,10 +14,13 @@ from contract.settings import Settings
 from contract.turns import TurnParams
 from contract.wire import new_id
 from orchestrator.checkouts.layout import Worktree, plan_checkout
+from orchestrator.cluster import leases
+from orchestrator.cluster.fitness import is_fit
 from orchestrator.files.attachments import decode_attachments
 from orchestrator.sessions import lifecycle
+from orchestrator.sessions.node import Node
 from orchestrator.signals import Topic
-from orchestrator.store.rows import Execution, Origin, SessionRow, TurnRow
+from orchestrator.store.rows import UNCLAIMED, Execution, Origin, SessionRow, TurnRow
 from orchestrator.store.transaction import Tx
 from orchestrator.workspaces import Workspaces, resolve_directory, workspace_of
 
@@ -40,17 +42,18 @@ class Admission:
         caller: Caller,
         params: TurnParams,
         execution: Execution,
-        settings: Settings,
-        data_dir: Path,
+        node: Node,
         spare_directories: Sequence[str] = (),
     ) -> None:
         """A new session with no directory of its own gets a spare agent's, if one is free."""
+        settings = node.settings
         _check(params, settings)
+        self._node = node
         self._caller = caller
         self._params = params
         self._execution = execution
         self._settings = settings
-        self._data_dir = data_dir
+        self._data_dir = node.data_dir
         self._spare_directories = spare_directories
         self._provider, self._model = params.named_provider, params.named_model
         self._attachments = decode_attachments(params.inline_attachments, settings.limits)
@@ -79,7 +82,12 @@ class Admission:
         turn = self._new_turn(tx, session, min(t.rank for t in ahead) - 1 if interrupts else 0)
         origin = Origin.of(session, turn)
         tx.log.append(origin, PromptEvent(params.task_prompt))
-        if ahead or not may_start:
+        me = self._node.membership.key
+        if session.node_key is None:
+            alone = not self._node.membership.peers
+            mine = alone or (may_start and is_fit(self._node, session))
+            leases.assign(tx, session, me if mine else UNCLAIMED)
+        if ahead or not may_start or session.node_key != me:
             tx.log.append(origin, StatusEvent("queued"))
         else:
             lifecycle.start(tx, session, turn, self._settings.workspaces)
@@ -111,7 +119,12 @@ class Admission:
             return asked
         if not (asked or session) and self._execution.workspace:
             asked = workspaces[self._execution.workspace].path
-        return resolve_directory(self._caller, asked, workspaces) if asked else None
+        elsewhere = bool(self._node.membership.peers)
+        return (
+            resolve_directory(self._caller, asked, workspaces, maybe_elsewhere=elsewhere)
+            if asked
+            else None
+        )
 
     def _check_fits(self, session: SessionRow, directory: str | None, ahead: list[TurnRow]) -> None:
         name = f"session {session.session_id!r}"
@@ -125,7 +138,8 @@ class Admission:
             raise BridgeError(
                 Code.CONFLICT, f"{name} works in {session.directory}: use a new session for another"
             )
-        if self._provider not in (None, session.provider) and session.agent_ref:
+        stays = session.agent_ref and not self._execution.may_switch
+        if self._provider not in (None, session.provider) and stays:
             raise BridgeError(
                 Code.CONFLICT,
                 f"{name} belongs to {session.provider}: use a new session for another",
@@ -152,7 +166,7 @@ class Admission:
             checkout = msgspec.structs.replace(session.checkout, base_ref=self._params.base_ref)
             tx.sessions.update(session, checkout=checkout)
         # Until a provider has answered, a wrong name can still be put right.
-        if self._provider not in (None, session.provider):
+        if self._provider not in (None, session.provider) and session.agent_ref is None:
             tx.sessions.update(session, provider=self._provider, model=self._model)
 
     def _new_session(self, tx: Tx, directory: str | None) -> SessionRow:
@@ -174,6 +188,7 @@ class Admission:
             scratch=directory is None,
             provider=self._provider,
             model=self._model,
+            agent_mode=self._params.agent_mode or "default",
             created_at=tx.now,
             last_turn_at=tx.now,
             last_activity_at=tx.now,
@@ -204,7 +219,7 @@ class Admission:
             idempotency_key=params.idempotency_key,
             fingerprint=self._fingerprint,
             metadata=params.metadata,
-            provider=session.provider,
+            provider=self._provider or session.provider,
             model=self._model,
             permission=params.permission
             or (self._execution.scratch_permission if session.scratch else None),
@@ -218,7 +233,7 @@ class Admission:
 
 def check_rights(tx: Tx, caller: Caller, permission: Permission | None) -> None:
     """From the store, because the caller was authenticated a moment ago and much can change."""
-    user = tx.accounts.user(caller.name)
+    user = tx.accounts.steady_user(caller.name)
     if user is None or user.disabled:
         raise BridgeError(Code.FORBIDDEN, f"the user {caller.name} is disabled")
     if caller.token_id and tx.accounts.token(caller.token_id) is None:

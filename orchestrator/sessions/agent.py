@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
-from compat.provider import Conversation, Provider
+from compat.provider import Conversation, Provider, ProviderError
 from contract.sessions import WaitingOn
 from orchestrator.sessions.node import Node
 from orchestrator.sessions.recorder import Recorder
@@ -64,9 +65,7 @@ class Agent:
         if self.conversation and not (self.conversation.usable and self.provider is provider):
             await self._close()
         if self.conversation is None:
-            self.conversation = await self._adopt_spare() or await provider.start(
-                spec_of(self._node, session), self.recorder
-            )
+            self.conversation = await self._adopt_spare() or await self._start(provider, session)
             self.provider = provider
             self.prompted = False
         return self.conversation
@@ -84,6 +83,17 @@ class Agent:
         if tail != self._kept_log:
             self._kept_log = tail
             self._node.store.record(lambda tx: tx.sessions.keep_agent_log(self._session_key, tail))
+
+    async def _start(self, provider: Provider, session: SessionRow) -> Conversation:
+        spec = spec_of(self._node, session)
+        if spec.resume and provider.id == session.provider:
+            try:
+                return await provider.start(spec, self.recorder)
+            except ProviderError as error:
+                # It may be the stored conversation that it cannot get past.
+                if not (provider.metadata.local and error.health.status == "broken"):
+                    raise
+        return await provider.start(replace(spec, resume=None), self.recorder)
 
     async def _adopt_spare(self) -> Conversation | None:
         if self._spare is None:

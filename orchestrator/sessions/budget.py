@@ -9,6 +9,8 @@ from contract.turns import Failure
 from orchestrator.store.rows import Stop
 
 CHARS_A_TOKEN = 5
+# Anything larger is an agent's mistake, and could overflow the store's counters.
+LARGEST_CONTEXT = 10**9
 
 
 @dataclass(slots=True)
@@ -32,7 +34,7 @@ class Budget:
         self._chars += chars
 
     def note_context(self, tokens: int) -> None:
-        self._this_call = tokens
+        self._this_call = min(tokens, LARGEST_CONTEXT)
 
     def note_tool(self, tool_call_id: str) -> None:
         if tool_call_id not in self._tool_calls:

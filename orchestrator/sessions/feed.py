@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from orchestrator.sessions.views import check_offset, existing_session
-from orchestrator.signals import Signals, Topic
 from orchestrator.store.rows import Stored
 from orchestrator.store.store import Store
 from orchestrator.store.transaction import Tx
@@ -47,17 +46,22 @@ class Cursor:
 
     def fall_behind(self) -> None:
         self._behind = True
-        self._take_live()
+        self._live, self._live_bytes = [], 0
         self._more.set()
 
     def _take_live(self) -> list[Stored]:
         live, self._live, self._live_bytes = self._live, [], 0
-        return [event for event in live if event.offset > self.position]
+        fresh = [event for event in live if event.offset > self.position]
+        if fresh and fresh[-1].offset - self.position != len(fresh):
+            # Another node has appended in between.
+            self.fall_behind()
+            return []
+        return fresh
 
     async def _from_store(self) -> list[Stored]:
         # What commits during the read is collected live, so the two meet with no gap.
         self._behind = False
-        events, head = await self._store.read(self._read)
+        events, head = await self._store.read_patiently(self._read)
         if events and events[-1].offset < head:
             self.fall_behind()
         return events
@@ -69,8 +73,7 @@ class Cursor:
 
 
 class Feed:
-    def __init__(self, signals: Signals) -> None:
-        self._signals = signals
+    def __init__(self) -> None:
         self._cursors: dict[int, set[Cursor]] = {}
 
     def publish(self, appended: dict[int, list[Stored]]) -> None:
@@ -80,14 +83,27 @@ class Feed:
                 for cursor in cursors:
                     cursor.offer(events, size)
 
+    def poke(self, session_key: int) -> None:
+        """The session was deleted, or another node has appended to its log."""
+        for cursor in self._cursors.get(session_key, ()):
+            cursor.fall_behind()
+
+    async def catch_up(self, store: Store) -> None:
+        """Find the logs that have grown unannounced."""
+        keys = list(self._cursors)
+        heads = await store.read(lambda tx: tx.sessions.heads(keys)) if keys else {}
+        for key in keys:
+            for cursor in self._cursors.get(key, ()):
+                if cursor.position != heads.get(key):
+                    cursor.fall_behind()
+
     @contextmanager
     def follow(self, store: Store, session_key: int, after: int) -> Iterator[Cursor]:
         cursor = Cursor(store, session_key, after)
         cursors = self._cursors.setdefault(session_key, set())
         cursors.add(cursor)
         try:
-            with self._signals.call(Topic.DELETED, session_key, lambda _: cursor.fall_behind()):
-                yield cursor
+            yield cursor
         finally:
             cursors.discard(cursor)
             if not cursors:

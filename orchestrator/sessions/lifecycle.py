@@ -36,6 +36,7 @@ def start(tx: Tx, session: SessionRow, turn: TurnRow, workspaces: Workspaces) ->
         agent_mode=turn.agent_mode or session.agent_mode,
         permission=tighter(permission, user_of(tx, session).ceiling),
     )
+    tx.sessions.update(session, agent_mode=turn.agent_mode)
     tx.log.append(Origin.of(session, turn), StatusEvent("started"))
 
 
@@ -83,8 +84,8 @@ def user_of(tx: Tx, session: SessionRow) -> UserRow:
     return user
 
 
-def open_turns_of(tx: Tx, user: str | None) -> Iterator[tuple[SessionRow, TurnRow]]:
-    """One user's or everyone's, each with its session locked."""
+def open_turns_of(tx: Tx, user: str) -> Iterator[tuple[SessionRow, TurnRow]]:
+    """Each with its session locked."""
     for session in filter(None, map(tx.sessions.get, tx.turns.busy_sessions(user))):
         for turn in tx.turns.open(session.key):
             yield session, turn
@@ -115,14 +116,6 @@ def trim(tx: Tx, session: SessionRow, keep: int, latest: TurnRow) -> None:
     through = min(tx.log.head(session) - keep, needed - 1)
     if through > session.trimmed_offset:
         tx.log.trim(session, through)
-
-
-def recover(tx: Tx) -> None:
-    """After a crash: what was running is over and is never redone. What was queued runs."""
-    for session, turn in open_turns_of(tx, None):
-        if turn.status is TurnStatus.RUNNING:
-            finish(tx, session, turn, ending_of_stop(turn.stop or INTERRUPTED))
-        tx.signal(Topic.WORK, session.key)
 
 
 def _move(tx: Tx, turn: TurnRow, status: TurnStatus, **changes: Any) -> None:

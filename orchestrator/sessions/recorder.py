@@ -41,6 +41,8 @@ class Recorder:
         self._activity = Activity()
         self.open_tools: set[str] = set()
         self.log_tail = ""
+        # When its last turn ended, on the wall clock.
+        self.ended_at = 0.0
         self.last_active = clock.monotonic()
 
     @property
@@ -61,6 +63,8 @@ class Recorder:
         """Whatever comes next is outside any turn."""
         self._journal.flush()
         self._origin = self._origin._replace(turn_key=None, turn_id=None)
+        if self.in_turn:
+            self.ended_at = self._clock.now()
         self._ask = self._stop = None
         self.open_tools.clear()
         self.last_active = self._clock.monotonic()

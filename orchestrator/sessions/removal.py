@@ -12,19 +12,20 @@ from orchestrator.checkouts.layout import Worktree
 from orchestrator.files import attachments
 from orchestrator.sessions import lifecycle
 from orchestrator.sessions.node import Node
-from orchestrator.sessions.runner import Runners
 from orchestrator.sessions.specs import spec_of
+from orchestrator.signals import Topic
 from orchestrator.store.rows import SessionRow
 from orchestrator.store.transaction import Tx
 
 SWEEP_SECONDS = 3600
 SWEEP_PAGE = 100
+# On top of `cancel_grace`: time for a process to be stopped.
+STOP_SECONDS = 15.0
 
 
 class Removal:
-    def __init__(self, node: Node, runners: Runners) -> None:
+    def __init__(self, node: Node) -> None:
         self._node = node
-        self._runners = runners
 
     async def close(
         self, user: str, session_id: str, unused_since: float | None = None
@@ -38,8 +39,14 @@ class Removal:
             return session, lifecycle.close(tx, session)
 
         session, was_open = await self._node.store.write(job)
-        if session:
-            await self._runners.catch_up(session.key)
+        if session and session.node_key is not None:
+            node = self._node
+            await node.signals.until(
+                (Topic.WORK, session.key),
+                lambda: node.store.read(lambda tx: tx.sessions.get(session.key)),
+                lambda now: now is None or now.node_key is None or not now.closed,
+                node.settings.runtime.cancel_grace + STOP_SECONDS,
+            )
         return session, was_open
 
     async def delete(
@@ -93,7 +100,8 @@ class Removal:
         cutoff, after = self._node.clock.now() - age, 0
         while page := await self._unused(cutoff, after, whole):
             after = page[-1].key
-            for session in page:
+            # The node that has a session's files is the one to remove them.
+            for session in [each for each in page if not self._node.membership.peer(each.host)]:
                 # One with uncommitted work is kept.
                 with suppress(BridgeError):
                     if whole:

@@ -2,16 +2,14 @@
 
 import asyncio
 import os
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
-from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
-from compat.provider import Conversation
 from contract import sessions as wire
 from contract.accounts import Caller
 from contract.errors import BridgeError, Code
@@ -19,19 +17,14 @@ from contract.routing import RoutingParams
 from contract.sessions import Session, SessionRef
 from contract.turns import Turn, TurnParams
 from contract.wire import Count
-from orchestrator.checkouts import worktrees
-from orchestrator.checkouts.git import GitError
-from orchestrator.checkouts.layout import Worktree
-from orchestrator.files import artifacts
 from orchestrator.paging import cursor_at, position_of
 from orchestrator.sessions import lifecycle
-from orchestrator.sessions.admission import Admission, Admitted, check_directory, check_rights
+from orchestrator.sessions.admission import Admission, Admitted, check_rights
 from orchestrator.sessions.feed import Cursor
 from orchestrator.sessions.node import Node
 from orchestrator.sessions.removal import Removal
-from orchestrator.sessions.runner import Runners
+from orchestrator.sessions.runners import Runners
 from orchestrator.sessions.spares import Habit
-from orchestrator.sessions.specs import spec_of
 from orchestrator.sessions.views import (
     check_offset,
     existing_session,
@@ -40,7 +33,7 @@ from orchestrator.sessions.views import (
     turn_view,
 )
 from orchestrator.signals import Topic
-from orchestrator.store.rows import ArtifactRow, Execution, SessionRow
+from orchestrator.store.rows import Execution, SessionRow, TurnRow
 from orchestrator.store.transaction import Tx
 from routing.task import Task
 
@@ -52,15 +45,13 @@ _POSITION: Any = tuple[float, Count]
 
 
 class Sessions:
-    def __init__(
-        self, node: Node, runners: Runners, removal: Removal, tasks: asyncio.TaskGroup
-    ) -> None:
+    def __init__(self, node: Node, runners: Runners, removal: Removal) -> None:
         self._removal = removal
-        self._tasks = tasks
         self._node = node
         self._store = node.store
         self._runners = runners
         self._admitting = 0
+        self._lanes: dict[object, asyncio.Event] = {}
 
     def prepare(self, caller: Caller, params: TurnParams, execution: Execution) -> Admission:
         """The only way to run work: check a request, then `admit` it in a transaction.
@@ -74,7 +65,7 @@ class Sessions:
             raise BridgeError(Code.OVERLOADED, "the bridge is shutting down", retryable=True)
         self._check_provider(caller, params.named_provider)
         waiting = self._runners.spares.scratch_directories(caller.name, params.named_provider)
-        return Admission(caller, params, execution, node.settings, node.data_dir, waiting)
+        return Admission(caller, params, execution, node, waiting)
 
     async def admit(
         self, caller: Caller, params: TurnParams, execution: Execution
@@ -85,14 +76,38 @@ class Sessions:
         offset misses nothing of it.
         """
 
-        async def with_attachments() -> tuple[Admitted, Turn | None]:
-            admission = await asyncio.to_thread(self.prepare, caller, params, execution)
-            return await self._admit(admission, params.wait)
-
-        if params.inline_attachments:
-            return await self._see_through(with_attachments())
+        lane = (caller.name, params.session_id) if caller else None
+        if params.inline_attachments or lane in self._lanes:
+            return await self._in_lane(lane, lambda: self._admit_slowly(caller, params, execution))
         # Submitted before the first suspension, so that requests are admitted in order.
         return await self._admit(self.prepare(caller, params, execution), params.wait)
+
+    async def _admit_slowly(
+        self, caller: Caller, params: TurnParams, execution: Execution
+    ) -> tuple[Admitted, Turn | None]:
+        admission = await asyncio.to_thread(self.prepare, caller, params, execution)
+        return await self._admit(admission, params.wait)
+
+    async def _in_lane(self, lane: object, change: Callable[[], Awaitable[T]]) -> T:
+        """Make a change after those to the same session that came before it and take longer."""
+        before, done = self._lanes.get(lane), asyncio.Event()
+        self._lanes[lane] = done
+
+        async def in_turn() -> T:
+            try:
+                if before:
+                    await before.wait()
+                return await change()
+            finally:
+                done.set()
+                if self._lanes.get(lane) is done:
+                    del self._lanes[lane]
+
+        return await self._node.see_through(in_turn())
+
+    async def _after_lane(self, user: str, session_id: str) -> None:
+        if before := self._lanes.get((user, session_id)):
+            await before.wait()
 
     async def _admit(self, admission: Admission, waits: bool) -> tuple[Admitted, Turn | None]:
         # Starting in the same commit saves a wait for the disk. A turn that may have to wait for
@@ -181,13 +196,6 @@ class Sessions:
 
         return await self._store.read(job)
 
-    async def logs(self, caller: Caller, params: SessionRef) -> wire.AgentLogs:
-        def job(tx: Tx) -> str:
-            key = find_session(tx, caller, params).key
-            return self._runners.log_tail(key) or tx.sessions.agent_log(key)
-
-        return wire.AgentLogs(params.session_id, await self._store.read(job))
-
     async def events(self, caller: Caller, params: wire.EventsParams) -> wire.EventPage[Raw]:
         room = self._node.settings.limits.frame_bytes - _PAGE_OVERHEAD
 
@@ -227,7 +235,7 @@ class Sessions:
             check_rights(tx, caller, params.permission)
             tx.sessions.update(
                 session,
-                model=params.model or session.model,
+                model=session.model if params.model is msgspec.UNSET else params.model,
                 permission=params.permission or session.permission,
                 agent_mode=params.agent_mode or session.agent_mode,
             )
@@ -243,6 +251,11 @@ class Sessions:
             _check_admin(caller, "user")
             why = replace(why, error=f"The turn was cancelled by {caller.name}.")
 
+        def goes_too(tx: Tx, turn: TurnRow) -> bool:
+            return params.clear_queue or (
+                not params.turn_id and tx.turns.request(turn)[1].stops_together
+            )
+
         def job(tx: Tx) -> bool:
             session = tx.sessions.find(params.user or caller.name, params.session_id)
             if session is None:
@@ -252,70 +265,17 @@ class Sessions:
             stopped = [
                 lifecycle.stop(tx, session, turn, why)
                 for place, turn in enumerate(turns)
-                if turn.turn_id == named or (params.clear_queue and place > 0)
+                if turn.turn_id == named or (place > 0 and goes_too(tx, turn))
             ]
             return any(stopped)
 
+        await self._after_lane(params.user or caller.name, params.session_id)
         return wire.Cancelled(accepted=True, cancelled=await self._store.write(job))
 
     async def close(self, caller: Caller, params: SessionRef) -> wire.Closed:
+        await self._after_lane(caller.name, params.session_id)
         _, was_open = await self._removal.close(caller.name, params.session_id)
         return wire.Closed(accepted=True, closed=was_open)
-
-    async def delete(self, caller: Caller, params: wire.DeleteParams) -> wire.Deleted:
-        deleting = self._removal.delete(
-            caller.name, params.session_id, discard=params.discard_changes
-        )
-        return wire.Deleted(accepted=True, deleted=await self._see_through(deleting))
-
-    async def diff(self, caller: Caller, params: SessionRef) -> wire.Diff:
-        node = self._node
-        session = await self._store.read(lambda tx: find_session(tx, caller, params))
-        check_directory(session, node.settings.workspaces)
-        if session.base_commit is None:
-            raise BridgeError(Code.CONFLICT, "the session has not begun from a git commit")
-        spec, most = spec_of(node, session), node.settings.limits.patch_bytes
-        try:
-            if session.checkout:
-                worktrees.prepare(Worktree(session.checkout))
-            patch = await worktrees.patch(node.confinement, spec, session.base_commit, most)
-        except (GitError, OSError) as error:
-            cause = error.strerror if isinstance(error, OSError) else error
-            raise BridgeError(Code.CONFLICT, f"no patch can be made: {cause}") from error
-        return wire.Diff(session.base_commit, patch)
-
-    async def conversation(self, caller: Caller, params: SessionRef) -> Conversation | None:
-        """The session's live agent. Asking never starts one."""
-        session = await self._store.read(lambda tx: find_session(tx, caller, params))
-        return self._runners.conversation(session.key)
-
-    async def open_artifact(self, caller: Caller, turn_id: str, path: str) -> BinaryIO:
-        """The artifact as its turn left it, for the caller to close."""
-
-        def job(tx: Tx) -> tuple[str, ArtifactRow]:
-            turn = tx.turns.find(turn_id)
-            if turn and turn.user == caller.name:
-                for row in tx.turns.artifacts(turn).files:
-                    if row.path == path:
-                        return existing_session(tx, turn.session_key).directory, row
-            raise BridgeError(Code.NOT_FOUND, "no such artifact")
-
-        directory, row = await self._store.read(job)
-        return await asyncio.to_thread(artifacts.reopen, Path(directory), row)
-
-    async def _see_through(self, steps: Coroutine[Any, Any, T]) -> T:
-        """Carry out a change of several steps, even if its caller leaves half-way."""
-
-        async def attempt() -> T | Exception:
-            try:
-                return await steps
-            except Exception as error:
-                return error
-
-        result = await asyncio.shield(self._tasks.create_task(attempt()))
-        if isinstance(result, Exception):
-            raise result
-        return result
 
     def _check_provider(self, caller: Caller, name: str | None) -> None:
         for state in self._node.catalog.states():

@@ -14,7 +14,7 @@ from contract.routing import RoutingParams
 from contract.turns import Failure, TurnStatus
 from orchestrator.approvals.requests import TurnRequests
 from orchestrator.clock import Countdown
-from orchestrator.files import attachments
+from orchestrator.files import artifacts, attachments
 from orchestrator.files.changes import Watch
 from orchestrator.sessions import lifecycle
 from orchestrator.sessions.agent import Agent
@@ -35,6 +35,7 @@ logger = structlog.get_logger()
 REMEMBERED_CHARS = 4000
 # Starting a spare takes CPU from a first answer, which is what people wait for.
 WARMING_DELAY = 2.0
+STRAGGLER_SECONDS = 0.15
 
 _LOG_IN = "Log the agent in again, or check its key."
 _STOPPED = Outcome("cancelled")
@@ -106,7 +107,9 @@ class TurnRun:
             self._woken.clear()
             if attempt.done():
                 return
-            turn = await self._node.store.read(lambda tx: tx.turns.get(self._work.turn.key))
+            turn = await self._node.store.read_patiently(
+                lambda tx: tx.turns.get(self._work.turn.key)
+            )
             if turn is None or turn.stop or turn.status.is_final:
                 return
             if self._node.draining and turn.status is TurnStatus.QUEUED:
@@ -144,7 +147,7 @@ class TurnRun:
     def _task(self) -> Task:
         session, params = self._work.session, self._work.params
         workspace = defaults_for(session.user, session.home, self._node.settings.workspaces)
-        return Task(
+        task = Task(
             caller=self._work.caller,
             prompt=params.task_prompt,
             directory=None if session.scratch else Path(session.home),
@@ -156,6 +159,12 @@ class TurnRun:
             bound=session.agent_ref is not None,
             default_provider=workspace.provider,
         )
+        if self._work.execution.may_switch:
+            targets = {state.id: state.metadata.target for state in self._node.catalog.states()}
+            fits = task.asked_target in (None, targets.get(session.provider or ""))
+            if not fits or task.asked_provider not in (None, session.provider):
+                return replace(task, session_provider=None, bound=False)
+        return task
 
     async def _start(self) -> None:
         node, work = self._node, self._work
@@ -169,7 +178,7 @@ class TurnRun:
         turn, directory = self._work.turn, Path(self._work.session.directory)
         if not turn.has_attachments:
             return []
-        rows = await self._node.store.read(lambda tx: tx.turns.attachments(turn))
+        rows = await self._node.store.read_patiently(lambda tx: tx.turns.attachments(turn))
         files = attachments.describe(directory, turn.turn_id, rows)
         try:
             if provider.metadata.local:
@@ -183,10 +192,15 @@ class TurnRun:
     async def _send(self, provider: Provider, route: Route, conversation: Conversation) -> Outcome:
         node, agent, work, report = self._node, self._agent, self._work, self._report
         files = await self._attachments(provider)
+        if agent.prompted and work.turn.created_at < agent.recorder.ended_at:
+            # Agents send stragglers just after a reply, which must not open the next answer.
+            await asyncio.sleep(STRAGGLER_SECONDS - (node.clock.now() - agent.recorder.ended_at))
         blank = not (agent.prompted or conversation.restored)
         node.journal.flush()
         message = await node.store.record(
-            lambda tx: work.dispatch(tx, provider, route, conversation.ref, files, blank=blank)
+            lambda tx: work.dispatch(
+                tx, provider, route, conversation.ref, node.membership.name, files, blank=blank
+            )
         )
         if message is None:
             return _STOPPED
@@ -221,6 +235,10 @@ class TurnRun:
                 )
             elif answered:
                 node.catalog.confirm(provider.id)
+        if outcome.files and work.session.scratch:
+            directory = Path(work.session.directory)
+            self._watch = self._held.enter_context(node.changes.watch(directory, report.activity))
+            await asyncio.to_thread(artifacts.receive, directory, outcome.files)
         if work.params.verify and not self._told_to_stop:
             outcome = await self._verify(outcome, work.params.verify)
         agent.recorder.end()
@@ -250,7 +268,7 @@ class TurnRun:
         node, report = self._node, self._report
         # First, so that what the command leaves behind is not taken for the agent's work.
         await self._collect_artifacts()
-        refused = await node.store.read(self._work.refusals)
+        refused = await node.store.read_patiently(self._work.refusals)
         if (ending := conclude(outcome, None, report.activity, refused)).code:
             return outcome
         # The command is the caller's, and does not count against the agent's budget.

@@ -7,7 +7,7 @@ from contract.errors import BridgeError, Code
 from contract.files import DOWNLOAD_PATH
 from contract.sessions import Session, SessionRef, WaitingOn
 from contract.settings import Settings
-from contract.turns import Turn
+from contract.turns import Turn, TurnStatus
 from contract.wire import moment
 from orchestrator.checkouts.layout import Worktree
 from orchestrator.files import artifacts
@@ -59,7 +59,11 @@ def session_view(
         turn_id=turns[0].turn_id if turns else None,
         queued=len(turns[1:]),
         pending_approvals=pending,
-        waiting_on="approval" if pending else (phase or "startup") if turns else None,
+        waiting_on="approval"
+        if pending
+        else (phase or _phase(tx, session, turns[0]))
+        if turns
+        else None,
         offset=tx.log.head(session),
         provider=session.provider,
         model=session.model,
@@ -71,6 +75,13 @@ def session_view(
         created_at=moment(session.created_at),
         last_activity_at=moment(session.last_activity_at),
     )
+
+
+def _phase(tx: Tx, session: SessionRow, turn: TurnRow) -> WaitingOn:
+    """As far as the store shows it, for a session that does not run on this node."""
+    if not turn.dispatched:
+        return "slot" if turn.status is TurnStatus.QUEUED else "startup"
+    return "tool" if tx.log.running_tools(session, turn) else "agent"
 
 
 def turn_view(tx: Tx, session: SessionRow, turn: TurnRow, settings: Settings) -> Turn:

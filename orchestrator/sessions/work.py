@@ -79,6 +79,7 @@ class Work:
         provider: Provider,
         route: Route,
         ref: str,
+        host: str,
         attachments: list[Attachment],
         *,
         blank: bool,
@@ -90,6 +91,10 @@ class Work:
         session, turn = self._open(tx)
         if session is None or turn is None or turn.stop:
             return None
+        if session.provider not in (None, provider.id):
+            # Its model was the former provider's.
+            tx.sessions.update(session, model=None)
+            tx.turns.update(turn, model=self.params.named_model)
         retold = retell(tx, session) if blank or session.context_owed else ""
         if retold:
             tx.log.append(Origin.of(session, turn), StatusEvent("context_rebuilt"))
@@ -108,10 +113,10 @@ class Work:
             session,
             provider=provider.id,
             agent_ref=ref,
+            host=host,
             context_owed=bool(retold),
             unfinished=True,
             model=self.params.named_model or session.model or message.model,
-            agent_mode=self.params.agent_mode or session.agent_mode,
         )
         return message
 
@@ -140,6 +145,9 @@ class Work:
             return None
         if turn.status is TurnStatus.QUEUED:
             lifecycle.start(tx, session, turn, settings.workspaces)
+        if (report.activity.spoke or report.activity.acted) and not turn.stop:
+            # It has heard the retelling. Some agents forget a prompt that was cancelled.
+            tx.sessions.update(session, context_owed=False)
         self._undo_choices(tx, session, turn, report.outcome.failure)
         if report.route:
             tx.turns.update(turn, **_routed(report.route))
@@ -149,7 +157,12 @@ class Work:
             tx.turns.add_artifacts(turn, report.artifacts)
             ending = replace(ending, has_artifacts=True)
         if turn.dispatched:
-            tx.accounts.charge(turn.user, tx.now, ending.usage.total_tokens or self.budget.tokens)
+            tx.accounts.charge(
+                turn.user,
+                session.node_key or 0,
+                tx.now,
+                ending.usage.total_tokens or self.budget.tokens,
+            )
         lifecycle.finish(tx, session, turn, ending)
         if settings.retention.events:
             lifecycle.trim(tx, session, settings.retention.events, turn)
@@ -179,7 +192,7 @@ class Work:
                 model = None if earlier.model == turn.model else earlier.model
                 tx.sessions.update(session, model=model)
             case Failure.MODE_UNAVAILABLE if self.params.agent_mode:
-                tx.sessions.update(session, agent_mode=earlier.agent_mode)
+                tx.sessions.update(session, agent_mode="default")
             case Failure.CONTEXT_LOST:
                 tx.sessions.update(session, context_owed=True)
 

@@ -17,14 +17,16 @@ _links = Mapper(sign_in_links, LinkRow)
 _d = daily_usage.c
 _USER = select(users).where(users.c.name == bindparam("name"))
 _LOCKED_USER = _USER.with_for_update(key_share=True)
+_SHARED_USER = _USER.with_for_update(read=True)
 _TOKEN = select(tokens).where(tokens.c.token_id == bindparam("id"))
 _REVISION = select(func.coalesce(func.sum(users.c.revision), 0))
 _on_day = (_d.user == bindparam("name")) & (_d.day == bindparam("today"))
-_TOKENS_USED = select(_d.tokens).where(_on_day)
+_TOKENS_USED = select(func.sum(_d.tokens)).where(_on_day)
 # As text, because SQLAlchemy has a construct for each dialect, though both take these very words.
 _CHARGE = text(
-    'INSERT INTO daily_usage ("user", day, turns, tokens) VALUES (:name, :today, 1, :spent) '
-    'ON CONFLICT ("user", day) DO UPDATE '
+    'INSERT INTO daily_usage ("user", day, node_key, turns, tokens) '
+    "VALUES (:name, :today, :node, 1, :spent) "
+    'ON CONFLICT ("user", day, node_key) DO UPDATE '
     "SET turns = daily_usage.turns + 1, tokens = daily_usage.tokens + excluded.tokens"
 )
 
@@ -37,6 +39,10 @@ class AccountQueries:
         return _users.first(
             self._sql, _LOCKED_USER if lock and self._sql.writing else _USER, name=name
         )
+
+    def steady_user(self, name: str) -> UserRow | None:
+        """The user, who cannot be changed until this transaction has ended."""
+        return _users.first(self._sql, _SHARED_USER if self._sql.writing else _USER, name=name)
 
     def users(self) -> list[UserRow]:
         return _users.all(self._sql, select(users).order_by(users.c.name))
@@ -84,8 +90,13 @@ class AccountQueries:
 
     def tokens_used(self, name: str, now: float) -> int:
         """On the day of `now`, in UTC."""
-        return self._sql.fetch(_TOKENS_USED, name=name, today=int(now // DAY_SECONDS)).scalar() or 0
+        return int(
+            self._sql.fetch(_TOKENS_USED, name=name, today=int(now // DAY_SECONDS)).scalar() or 0
+        )
 
-    def charge(self, name: str, now: float, spent: int) -> None:
+    def charge(self, name: str, node_key: int, now: float, spent: int) -> None:
         """Count one turn and its tokens."""
-        self._sql.change(_CHARGE, {"name": name, "today": int(now // DAY_SECONDS), "spent": spent})
+        self._sql.change(
+            _CHARGE,
+            {"name": name, "today": int(now // DAY_SECONDS), "node": node_key, "spent": spent},
+        )

@@ -1,87 +1,91 @@
-"""Opening a database. All that is particular to SQLite is here."""
+"""What the store needs of a database, and opening the one that the settings name."""
 
-import sqlite3
-from contextlib import ExitStack
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from sqlalchemy import URL, Connection, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy import URL, Connection, Engine, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from contract.errors import SetupError
-from orchestrator.locks import exclusive
-from orchestrator.store.backup import copy_store
-from orchestrator.store.migrate import REVISIONS, migrate, require_current, revision_of
 
 # One writer and the readers.
 CONNECTIONS = 3
-_PRAGMAS = ("journal_mode = WAL", "foreign_keys = ON", "journal_size_limit = 67108864")
+
+# A SQLite file, or a PostgreSQL database.
+Location = Path | URL
 
 
-def database_path(url: str | None, data_dir: Path) -> Path:
+class LeaseLost(Exception):
+    """The other nodes have given this one up, so it may write nothing more."""
+
+
+class Database(ABC):
+    engine: Engine
+    # Other nodes may be using it too.
+    shared: bool
+
+    @abstractmethod
+    def begin_read(self, connection: Connection) -> None:
+        """Begin a transaction that sees one snapshot."""
+
+    @abstractmethod
+    def begin_write(
+        self, connection: Connection, lease: int | None, *, durable: bool
+    ) -> str | None:
+        """Begin a transaction, which a power cut does not undo if it is `durable`.
+
+        Raises `LeaseLost`. Returns a name for `did_commit`, if a commit can be left in doubt.
+        """
+
+    def did_commit(self, connection: Connection, transaction: str) -> bool | None:
+        """None while it is still undecided."""
+        return False
+
+    def is_contention(self, error: Exception) -> bool:
+        """Whether another node got in the way, so that trying again at once may work."""
+        return False
+
+    def is_passing(self, error: Exception) -> bool:
+        """Whether the database is away or full, as opposed to the job being at fault."""
+        lost = isinstance(error, DBAPIError) and error.connection_invalidated
+        return lost or isinstance(error, OperationalError)
+
+    def broadcast(self, connection: Connection, message: bytes) -> None:  # noqa: B027
+        """Have a short message reach every listener if the transaction commits."""
+
+    async def listen(self, hear: Callable[[bytes | None], None]) -> None:  # noqa: B027
+        """Pass on broadcasts until the connection breaks. None means that some were missed."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+def locate(url: str | None, data_dir: Path) -> Location:
     if url is None:
         return data_dir / "bridge.db"
     try:
         parsed = make_url(url)
     except (ArgumentError, ValueError):
-        parsed = None
+        parsed = URL.create("")
+    if parsed.drivername in ("postgresql", "postgres", "postgresql+psycopg"):
+        return parsed.set(drivername="postgresql+psycopg")
+    if parsed.drivername == "sqlite" and parsed.database not in (None, "", ":memory:"):
+        return Path(str(parsed.database)).absolute()
     # The URL is not repeated, because it may hold a password.
-    if parsed is None or parsed.drivername != "sqlite" or parsed.database in (None, "", ":memory:"):
-        raise SetupError("database: expected a URL such as sqlite:////var/lib/bridge.db")
-    return Path(str(parsed.database)).absolute()
+    raise SetupError("`database` must be a URL such as postgresql://host/name or sqlite:////path")
 
 
-class Database:
-    """A migrated SQLite file that no other bridge has open."""
+def open_database(location: Location, *, visiting: bool = False) -> Database:
+    """Migrates it, unless a command is only `visiting` beside a bridge that may be serving it."""
+    if isinstance(location, Path):
+        from orchestrator.store.sqlite import Sqlite
 
-    def __init__(self, path: Path, *, visiting: bool = False) -> None:
-        """A `visiting` command leaves the file to the bridge that may be serving it."""
-        with ExitStack() as opened:
-            try:
-                if visiting:
-                    path.stat()
-                else:
-                    # Not on the database itself: closing a descriptor of it drops SQLite's locks.
-                    lock = Path(f"{path.resolve()}.lock")
-                    opened.enter_context(exclusive(lock, f"the store {path}"))
-                    path.touch(mode=0o600)
-                self.engine = create_engine(
-                    URL.create("sqlite", database=str(path)),
-                    pool_size=CONNECTIONS,
-                    # Parameters are prompts and answers, which must stay out of the log.
-                    hide_parameters=True,
-                )
-                opened.callback(self.engine.dispose)
-                event.listen(self.engine, "connect", _prepare)
-                with self.engine.connect() as connection:
-                    old = revision_of(connection)
-                    if old in REVISIONS[:-1] and not visiting:
-                        copy_store(path, Path(f"{path}.format-{old}"))
-                    self.begin_write(connection, durable=True)
-                    (require_current if visiting else migrate)(connection)
-                    connection.commit()
-            except OSError as error:
-                raise SetupError(f"cannot open the store {path}: {error.strerror}") from error
-            except DBAPIError as error:
-                raise SetupError(f"cannot open the store {path}: {error.orig}") from error
-            self._opened = opened.pop_all()
-
-    def begin_read(self, connection: Connection) -> None:
-        connection.exec_driver_sql("BEGIN")
-
-    def begin_write(self, connection: Connection, *, durable: bool) -> None:
-        """Every commit survives the death of the process. A durable one survives a power cut."""
-        if connection.info.get("durable") != durable:
-            connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-            connection.info["durable"] = durable
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
-
-    def close(self) -> None:
-        self._opened.close()
-
-
-def _prepare(connection: sqlite3.Connection, _: Any) -> None:
-    # Left to itself the driver begins no transaction for a read, so reads would not be snapshots.
-    connection.isolation_level = None
-    for pragma in _PRAGMAS:
-        connection.execute(f"PRAGMA {pragma}")
+        return Sqlite(location, visiting=visiting)
+    try:
+        from orchestrator.store.postgres import Postgres
+    except ImportError as error:
+        raise SetupError(
+            "PostgreSQL needs the `postgres` extra: pip install '.[postgres]'"
+        ) from error
+    return Postgres(location, visiting=visiting)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import Executable, bindparam, func, select
 
 from contract.events import DeltaEvent, Event, PromptEvent, ThoughtEvent
 from contract.frames import shorten, split_text
@@ -23,22 +23,20 @@ _HEADS = (
 )
 _MOVE_HEAD = sessions.update().where(_s.key == bindparam("session"))
 _INSERT = events.insert()
-_after = (_c.session_key == bindparam("session")) & (_c.offset > bindparam("after"))
-# Streamed, so that a reader who has had enough does not load the rest.
-_PAGE = (
+_between = (
     select(_c.offset, _c.turn_key, _c.kind, _c.body)
-    .where(_after)
-    .order_by(_c.offset)
+    .where(_c.session_key == bindparam("session"))
+    .where(_c.offset > bindparam("after"), _c.offset < bindparam("before"))
     .limit(bindparam("limit"))
-    .execution_options(stream_results=True)
 )
-_answer = (
-    select(_c.body)
-    .where(_after, _c.offset <= bindparam("last"), _c.turn_key == bindparam("turn"))
-    .where(_c.kind == "delta")
-    .execution_options(stream_results=True)
-)
+_PAGE = _between.order_by(_c.offset)
+_answer = _between.where(_c.turn_key == bindparam("turn"), _c.kind == "delta")
 _ANSWER = {False: _answer.order_by(_c.offset), True: _answer.order_by(_c.offset.desc())}
+
+# A reader fetches a few events, and then as many as their size says that it has room for.
+FIRST_FETCH = 16
+LARGEST_FETCH = 512
+FETCH_BYTES = 1024 * 1024
 
 
 class _Delta(msgspec.Struct):
@@ -120,14 +118,25 @@ class Log:
     def page(self, session_key: int, after: int, limit: int, max_bytes: int) -> list[Stored]:
         """The next events: at least one if there is any, and no more than fit `max_bytes`."""
         page: list[Stored] = []
-        with self._sql.fetch(_PAGE, session=session_key, after=after, limit=limit) as rows:
-            for row in rows:
-                stored = Stored._make(row)
-                max_bytes -= len(stored.body) + 1
-                if page and max_bytes < 0:
-                    break
-                page.append(stored)
+        span = {"after": after, "before": after + min(limit, 2**31) + 1}
+        for stored in self._scan(_PAGE, span, session=session_key):
+            max_bytes -= len(stored.body) + 1
+            if page and max_bytes < 0:
+                break
+            page.append(stored)
         return page
+
+    def _scan(self, query: Executable, span: dict[str, int], **values: int) -> Iterator[Stored]:
+        """The events between two offsets, in the query's order, with few in memory at a time."""
+        count = FIRST_FETCH
+        while span["after"] + 1 < span["before"]:
+            rows = list(map(Stored._make, self._sql.fetch(query, limit=count, **span, **values)))
+            yield from rows
+            if len(rows) < count:
+                return
+            span["after" if rows[0].offset < rows[-1].offset else "before"] = rows[-1].offset
+            fitting = FETCH_BYTES * count // sum(len(row.body) for row in rows)
+            count = max(min(fitting, LARGEST_FETCH), 2)
 
     def whole(self, session_key: int, offset: int) -> bytes | None:
         query = select(func.coalesce(_c.whole, _c.body)).where(
@@ -152,15 +161,20 @@ class Log:
 
     def _deltas(self, session: SessionRow, turn: TurnRow, from_end: bool) -> Iterator[str]:
         self.flush()
-        with self._sql.fetch(
-            _ANSWER[from_end],
-            session=session.key,
-            turn=turn.key,
-            after=turn.first_offset,
-            last=turn.last_offset or self.head(session),
-        ) as rows:
-            for body in rows.scalars():
-                yield _decode_delta(body).delta
+        span = {"after": turn.first_offset, "before": (turn.last_offset or self.head(session)) + 1}
+        for stored in self._scan(_ANSWER[from_end], span, session=session.key, turn=turn.key):
+            yield _decode_delta(stored.body).delta
+
+    def running_tools(self, session: SessionRow, turn: TurnRow) -> bool:
+        """Whether the turn's latest tool event is of a call that has not ended."""
+        query = select(_c.body).where(
+            _c.session_key == session.key, _c.offset > turn.first_offset, _c.kind == "tool"
+        )
+        body = self._sql.fetch(query.order_by(_c.offset.desc()).limit(1)).scalar()
+        return body is not None and msgspec.json.decode(body)["status"] in (
+            "pending",
+            "in_progress",
+        )
 
     def trim(self, session: SessionRow, through: int) -> None:
         self.flush()

@@ -6,7 +6,9 @@ from msgspec import Struct, field
 
 from contract.accounts import Role, default_max_permission
 from contract.policy import ApprovalTimeouts
+from contract.providers import ProviderState
 from contract.routing import Target
+from contract.status import LiveAgent
 from contract.turns import AgentMode, Failure, Permission, Source, TurnStatus, Usage
 from contract.wire import Json
 
@@ -41,6 +43,17 @@ class LinkRow(Struct):
     user: str
     token_id: str | None
     expires_at: float
+
+
+class Advert(Struct):
+    """What a node tells the others of itself."""
+
+    providers: list[ProviderState]
+    agents: list[LiveAgent]
+
+
+# In place of a node's key: the session has work, and no node has taken it yet.
+UNCLAIMED = 0
 
 
 class Checkout(Struct):
@@ -85,6 +98,12 @@ class SessionRow(Struct, kw_only=True):
     source: str | None = None
     # What `session.diff` compares with: the worktree's base, or HEAD when the session began.
     base_commit: str | None = None
+    # The lease that it runs under, `UNCLAIMED`, or None while it has neither work nor an agent.
+    node_key: int | None = None
+    # While it is unclaimed: the nodes that lack its provider or its directory.
+    declined: list[int] = []
+    # The name of the node that last ran a turn of it, and so has its files.
+    host: str | None = None
 
     @property
     def home(self) -> str:

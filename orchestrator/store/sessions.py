@@ -1,5 +1,6 @@
 """Queries on sessions. In a writing transaction, reading a session locks it."""
 
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -16,6 +17,8 @@ _by_key = select(sessions).where(_c.key == bindparam("key"))
 _by_id = select(sessions).where(_c.user == bindparam("user"), _c.session_id == bindparam("id"))
 _BY_KEY = {False: _by_key, True: _by_key.with_for_update()}
 _BY_ID = {False: _by_id, True: _by_id.with_for_update()}
+_IF_FREE = _by_key.with_for_update(skip_locked=True)
+_HELD_BY = select(_c.key).where(_c.node_key == bindparam("node")).order_by(_c.key)
 _busy = exists().where(turns.c.session_key == _c.key, turns.c.ended_at.is_(None))
 _STATUS = {
     "running": _c.key.in_(select(turns.c.session_key).where(turns.c.ended_at.is_(None))),
@@ -28,7 +31,9 @@ class SessionQueries:
     def __init__(self, sql: Sql) -> None:
         self._sql = sql
 
-    def get(self, key: int) -> SessionRow | None:
+    def get(self, key: int, *, skip_locked: bool = False) -> SessionRow | None:
+        if skip_locked:
+            return _rows.first(self._sql, _IF_FREE, key=key)
         return _rows.first(self._sql, _BY_KEY[self._sql.writing], key=key)
 
     def find(self, user: str, session_id: str) -> SessionRow | None:
@@ -71,8 +76,15 @@ class SessionQueries:
         query = query.order_by(_c.last_turn_at.desc(), _c.key.desc()).limit(limit)
         return _rows.all(self._sql, query)
 
+    def held_by(self, node_key: int) -> list[int]:
+        return list(self._sql.fetch(_HELD_BY, node=node_key).scalars())
+
+    def heads(self, keys: Collection[int]) -> dict[int, int]:
+        query = select(_c.key, _c.last_offset).where(_c.key.in_(list(keys)))
+        return {key: head for key, head in self._sql.fetch(query)}  # noqa: C416
+
     def any_under(self, directory: str, besides: int = 0) -> bool:
-        # A range, unlike LIKE, can use the index. "0" is the character after "/".
+        # A range, unlike LIKE, can use the index. "0" is the byte after "/".
         inside = (_c.directory > f"{directory}/") & (_c.directory < f"{directory}0")
         query = (
             select(_c.key).where((_c.directory == directory) | inside, _c.key != besides).limit(1)

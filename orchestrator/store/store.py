@@ -6,40 +6,25 @@ have no effect outside its transaction.
 """
 
 import asyncio
-import queue
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import structlog
-from sqlalchemy import Connection
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError
 
 from contract.errors import BridgeError, Code
 from orchestrator.clock import Clock
 from orchestrator.store.database import CONNECTIONS, Database
 from orchestrator.store.queries import Sql
 from orchestrator.store.transaction import Reactor, Tx
+from orchestrator.store.writer import NO_LEASE, RETRY_SECONDS, Job, Writer, unavailable
 
 T = TypeVar("T")
 logger = structlog.get_logger()
 
-JOBS_PER_COMMIT = 256
 MAX_WAITING_JOBS = 20_000
-RETRY_SECONDS = 0.5
-
-
-@dataclass(slots=True)
-class _Job:
-    run: Callable[[Tx], Any]
-    future: asyncio.Future[Any]
-    durable: bool
-    insist: bool
-    result: Any = None
-    error: Exception | None = None
 
 
 class Store:
@@ -47,132 +32,105 @@ class Store:
         self, database: Database, clock: Clock, event_budget: int, committed: Callable[[Tx], None]
     ) -> None:
         """`committed` is called on the event loop, before the transaction's jobs return."""
-        self._database = database
+        self.database = database
+        self.reactors: list[Reactor] = []
         self._clock = clock
         self._event_budget = event_budget
         self._committed = committed
         self._loop = asyncio.get_running_loop()
-        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._closing = False
-        self._insisting = True
-        self.reactors: list[Reactor] = []
         self._readers = ThreadPoolExecutor(CONNECTIONS - 1, "store-reader")
-        self._writer = threading.Thread(target=self._write_all, name="store-writer")
-        self._writer.start()
+        self._writer = Writer(
+            database,
+            self._tx,
+            lambda tx, jobs: self._loop.call_soon_threadsafe(self._announce, tx, jobs),
+        )
+        self._thread = threading.Thread(target=self._writer.run, name="store-writer")
+        self._thread.start()
+
+    @property
+    def lease(self) -> int:
+        """The fencing number that writes are made under, or `NO_LEASE`.
+
+        A job that was submitted under another lease is refused.
+        """
+        return self._writer.lease or NO_LEASE
+
+    @lease.setter
+    def lease(self, number: int) -> None:
+        self._writer.lease = number
 
     async def read(self, job: Callable[[Tx], T]) -> T:
         """Run `job` on a snapshot that holds every commit announced so far."""
         return await self._loop.run_in_executor(self._readers, self._read, job)
 
-    def write(self, job: Callable[[Tx], T], *, durable: bool = True) -> asyncio.Future[T]:
+    async def read_patiently(self, job: Callable[[Tx], T]) -> T:
+        """The same, but waits while the database is away. For work that no caller could retry."""
+        while True:
+            try:
+                return await self.read(job)
+            except BridgeError as error:
+                if error.code is not Code.STORE_UNAVAILABLE or not self._writer.insisting:
+                    raise
+            await asyncio.sleep(RETRY_SECONDS)
+
+    def write(
+        self, job: Callable[[Tx], T], *, durable: bool = True, leased: bool = True
+    ) -> asyncio.Future[T]:
         """Submit a caller's change. It is refused if the store cannot take it now.
 
         Cancelling the future does not withdraw the job.
         """
-        if self._jobs.qsize() >= MAX_WAITING_JOBS:
+        if self._writer.jobs.qsize() >= MAX_WAITING_JOBS:
             raise BridgeError(Code.OVERLOADED, "the store is behind: try again", retryable=True)
-        return self._submit(job, durable, insist=False)
+        return self._submit(job, durable, False, self._writer.lease if leased else None)
 
     def record(self, job: Callable[[Tx], T], *, durable: bool = False) -> asyncio.Future[T]:
         """Submit what has already happened. It waits, in order, until the store can take it."""
-        return self._submit(job, durable, insist=True)
+        future = self._submit(job, durable, True, self._writer.lease)
+        future.add_done_callback(_excuse_refusal)
+        return future
 
     def stop_insisting(self) -> None:
         """From now on, a record that cannot be stored fails like any other job."""
-        self._insisting = False
+        self._writer.insisting = False
 
     async def close(self) -> None:
         """Finish the jobs submitted so far."""
         self._closing = True
-        self._jobs.put(None)
-        await asyncio.to_thread(self._writer.join)
+        self._writer.jobs.put(None)
+        await asyncio.to_thread(self._thread.join)
         await asyncio.to_thread(self._readers.shutdown)
 
-    def _submit(self, job: Callable[[Tx], T], durable: bool, *, insist: bool) -> asyncio.Future[T]:
+    def _submit(
+        self, job: Callable[[Tx], T], durable: bool, insist: bool, lease: int | None
+    ) -> asyncio.Future[T]:
         if self._closing:
             raise BridgeError(Code.OVERLOADED, "the bridge is shutting down", retryable=True)
         future: asyncio.Future[T] = self._loop.create_future()
-        self._jobs.put(_Job(job, future, durable, insist))
+        self._writer.jobs.put(Job(job, future, durable, insist, lease))
         return future
 
-    def _read(self, job: Callable[[Tx], T]) -> T:
+    def _read(self, job: Callable[[Tx], T], *, again: bool = True) -> T:
         try:
-            with self._database.engine.connect() as connection:
-                self._database.begin_read(connection)
-                return job(self._tx(Sql(connection, writing=False)))
-        except OperationalError as error:
-            raise _unavailable(error) from error
+            with self.database.engine.connect() as connection:
+                self.database.begin_read(connection)
+                result = job(self._tx(Sql(connection, writing=False)))
+                # A rollback would make psycopg forget the statements that it has prepared.
+                connection.commit()
+                return result
+        except DBAPIError as error:
+            if again and error.connection_invalidated:
+                # The connection may only be one from before the database restarted.
+                return self._read(job, again=False)
+            if self.database.is_passing(error):
+                raise unavailable(error) from error
+            raise
 
     def _tx(self, sql: Sql) -> Tx:
         return Tx(sql, self._clock.now(), self._event_budget, self.reactors)
 
-    def _write_all(self) -> None:
-        with self._database.engine.connect() as connection:
-            held: list[_Job] = []
-            more = True
-            while more:
-                fresh, more = self._gather(RETRY_SECONDS if held else None)
-                held = self._write(connection, held + fresh, may_retry=more and self._insisting)
-
-    def _gather(self, patience: float | None) -> tuple[list[_Job], bool]:
-        """The jobs that are waiting, and whether more may come."""
-        jobs: list[_Job] = []
-        try:
-            while len(jobs) < JOBS_PER_COMMIT:
-                job = self._jobs.get(block=not jobs, timeout=patience)
-                if job is None:
-                    return jobs, False
-                jobs.append(job)
-        except queue.Empty:
-            pass
-        return jobs, True
-
-    def _write(self, connection: Connection, jobs: list[_Job], *, may_retry: bool) -> list[_Job]:
-        """Commit the jobs and announce them. Returns those that must be tried again."""
-        tx = None
-        held = []
-        try:
-            while jobs and (tx := self._attempt(connection, jobs)) is None:
-                connection.rollback()
-        except Exception as error:
-            connection.rollback()
-            passing = isinstance(error, OperationalError)
-            failure = _unavailable(error) if isinstance(error, OperationalError) else error
-            logger.error("commit failed", cause=str(failure))
-            for job in jobs:
-                if passing and may_retry and job.insist:
-                    held.append(job)
-                    job.error = None
-                else:
-                    job.error = failure
-            jobs = [job for job in jobs if job.error]
-        self._loop.call_soon_threadsafe(self._announce, tx, jobs)
-        return held
-
-    def _attempt(self, connection: Connection, jobs: list[_Job]) -> Tx | None:
-        """Commit the jobs that have not failed. None if one failed half-way, to be left out."""
-        began = time.perf_counter()
-        self._database.begin_write(connection, durable=any(job.durable for job in jobs))
-        sql = Sql(connection, writing=True)
-        tx = self._tx(sql)
-        for job in jobs:
-            if job.error:
-                continue
-            changes = sql.changes
-            try:
-                job.result = job.run(tx)
-            except OperationalError:
-                raise
-            except Exception as error:
-                job.error = error
-                if sql.changes != changes or not isinstance(error, BridgeError):
-                    return None
-        tx.log.flush()
-        connection.commit()
-        tx.seconds = time.perf_counter() - began
-        return tx
-
-    def _announce(self, tx: Tx | None, jobs: list[_Job]) -> None:
+    def _announce(self, tx: Tx | None, jobs: list[Job]) -> None:
         if tx:
             self._committed(tx)
         for job in jobs:
@@ -184,7 +142,8 @@ class Store:
                 job.future.set_result(job.result)
 
 
-def _unavailable(error: OperationalError) -> BridgeError:
-    return BridgeError(
-        Code.STORE_UNAVAILABLE, f"the store is not available: {error.orig}", retryable=True
-    )
+def _excuse_refusal(future: asyncio.Future[T]) -> None:
+    """Few wait for a record. The writer has logged why the store refused one; log anything else."""
+    error = None if future.cancelled() else future.exception()
+    if error and not isinstance(error, BridgeError):
+        logger.error("a record failed", exc_info=error)

@@ -6,6 +6,7 @@ from orchestrator.facts import Fact
 from orchestrator.signals import Signal, Topic
 from orchestrator.store.accounts import AccountQueries
 from orchestrator.store.approvals import ApprovalQueries
+from orchestrator.store.cluster import ClusterQueries
 from orchestrator.store.log import Log
 from orchestrator.store.queries import Sql
 from orchestrator.store.schedules import ScheduleQueries
@@ -27,6 +28,7 @@ class Tx:
         self.log = Log(sql, now, event_budget)
         self.approvals = ApprovalQueries(sql)
         self.accounts = AccountQueries(sql)
+        self.cluster = ClusterQueries(sql)
         self.schedules = ScheduleQueries(sql)
         self.webhooks = WebhookQueries(sql)
         self.facts: list[Fact] = []

@@ -47,10 +47,10 @@ class TurnQueries:
     def newest(self, session_key: int, count: int) -> list[TurnRow]:
         return _rows.all(self._sql, _NEWEST, session=session_key, count=count)
 
-    def busy_sessions(self, user: str | None = None) -> list[int]:
+    def busy_sessions(self, user: str) -> list[int]:
         # Filtered here, so that the database reads the open turns and not all of the user's.
         query = select(_c.session_key, _c.user).where(_c.ended_at.is_(None))
-        return sorted({key for key, whose in self._sql.fetch(query) if user in (None, whose)})
+        return sorted({key for key, whose in self._sql.fetch(query) if whose == user})
 
     def count_open(self) -> dict[TurnStatus, int]:
         query = select(_c.status, func.count()).where(_c.ended_at.is_(None)).group_by(_c.status)

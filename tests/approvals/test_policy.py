@@ -381,3 +381,8 @@ def test_an_approval_expires_before_its_agent_would_give_up():
 def test_a_rule_sets_the_wait_and_what_started_the_turn_only_shortens_it(execution, limit):
     match = Match(Rule("P3", timeout=9000), "slow", certain=True)
     assert time_limit("tool", ApprovalSettings(), None, match, execution) == limit
+
+
+def test_a_schedule_may_wait_longer_than_the_server_would():
+    overnight = Execution(approval_timeouts=ApprovalTimeouts(36000))
+    assert time_limit("tool", ApprovalSettings(), execution=overnight) == (36000, "deny")

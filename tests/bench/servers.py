@@ -29,9 +29,13 @@ class Server:
     home: Path
 
     def cpu_seconds(self):
-        """The CPU time of all the process's threads, and of none of its children."""
-        # Linux's id for a process's CPU clock. Unlike /proc, it is not rounded to 10 ms.
-        return time.clock_gettime((~self.pid << 3) | 2)
+        return cpu_seconds(self.pid)
+
+
+def cpu_seconds(pid):
+    """The CPU time of all the process's threads, and of none of its children."""
+    # Linux's id for a process's CPU clock. Unlike /proc, it is not rounded to 10 ms.
+    return time.clock_gettime((~pid << 3) | 2)
 
 
 def modules(tool):

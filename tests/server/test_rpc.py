@@ -56,7 +56,9 @@ BAD_INPUT = [
     (start_with(user="root"), -32602, 1, "`user` is not known"),
     (start_with(source="schedule"), -32602, 1, "`source` is not known"),
     (start_with(metadata={"a": json.loads("[" * 62 + "]" * 62)}), -32013, 1, "64 levels"),
-    ("[" * 100_000, -32013, None, "64 levels"),
+    (start_with(metadata={"a": [[]] * 100_000}), -32013, None, "100000 values"),
+    (start_with(taskPrompt='\\",[{' * 100_000, x=1), -32602, 1, "`x` is not known"),
+    ("[" * 90_000, -32013, None, "64 levels"),
     (json.dumps([request("health")] * 101), -32013, None, "at most 100 calls"),
 ]
 

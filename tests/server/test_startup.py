@@ -129,6 +129,7 @@ async def test_a_provider_that_is_down_says_why_and_what_to_do(start_bridge):
         ("[desktop]\nworkspace = 'x'", "`desktop.workspace`"),
         ("listen = '8787'", "`listen` must be HOST:PORT"),
         ("allowed_origins = ['*']", "`allowed_origins`"),
+        ("public_url = 'http://[x'", "`public_url`"),
         ("public_url = 'bridge.example'", "`public_url`"),
         ("\n[runtime", "is not valid TOML"),
     ],

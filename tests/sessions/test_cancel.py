@@ -40,6 +40,7 @@ async def test_cancel_works_on_the_socket_that_waits_for_the_turn(bridge, socket
 
 
 async def test_cancel_withdraws_a_pending_approval_after_telling_the_agent(bridge, socket):
+    await bridge.probed()
     turn = socket.begin_turn(script("say(ask())"))
     approval = await socket.pending_approval()
     await socket.call("session.cancel", sessionId="s")

@@ -20,6 +20,7 @@ from tests.support.scripted_agent import script
 DAY = 86400
 
 
+@pytest.mark.sqlite
 async def test_a_backup_of_a_live_bridge_restores(bridge, socket, start_bridge, tmp_path):
     token = await bridge.add_user("alice")
     alice = await bridge.connect(token)
@@ -50,6 +51,7 @@ async def test_a_lost_owner_token_is_reset_while_the_bridge_runs(start_bridge):
     assert (await bridge.post("user.me"))["name"] == "owner"
 
 
+@pytest.mark.sqlite
 async def test_a_store_is_copied_before_it_is_migrated(bridge, socket, tmp_path, monkeypatch):
     await socket.turn("kept")
     await bridge.stop()
@@ -105,6 +107,7 @@ async def test_retention_takes_old_files_then_old_sessions(start_bridge, clock, 
     assert (await socket.turn(note, "recent"))["success"]
 
 
+@pytest.mark.sqlite
 @pytest.mark.skipif(not hasattr(psutil.Process, "rlimit"), reason="limits another process")
 async def test_a_full_disk_refuses_work_loses_nothing_and_recovers(spawn_bridge):
     bridge = await spawn_bridge()

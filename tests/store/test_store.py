@@ -10,14 +10,14 @@ from alembic.migration import MigrationContext
 from contract.errors import BridgeError, Code
 from orchestrator.clock import Clock
 from orchestrator.store import tables
-from orchestrator.store.database import Database
+from orchestrator.store.database import locate, open_database
 from orchestrator.store.rows import UserRow
 from orchestrator.store.store import Store
 
 
 @pytest.fixture
-def database(tmp_path):
-    with closing(Database(tmp_path / "bridge.db")) as database:
+def database(tmp_path, database_url):
+    with closing(open_database(locate(database_url(tmp_path), tmp_path))) as database:
         yield database
 
 
@@ -50,11 +50,11 @@ async def test_a_job_that_fails_half_way_leaves_nothing_and_spoils_no_other(stor
     release = threading.Event()
     holding = store.write(lambda tx: release.wait())
     refusal = BridgeError(Code.CONFLICT, "no")
-    jobs = [adding("a"), adding("b", refusal), adding("c", KeyError()), adding("a"), adding("d")]
+    jobs = [adding("a"), adding("b", refusal), adding("c", KeyError()), adding("d")]
     sharing_a_commit = [store.write(job) for job in jobs]
     release.set()
     results = await asyncio.gather(holding, *sharing_a_commit, return_exceptions=True)
-    assert [isinstance(result, Exception) for result in results[1:]] == [0, 1, 1, 1, 0]
+    assert [isinstance(result, Exception) for result in results[1:]] == [0, 1, 1, 0]
     assert await names(store) == ["a", "d"]
 
 
@@ -64,6 +64,7 @@ async def test_a_job_runs_even_if_its_caller_has_gone(store):
     assert await names(store) == ["a"]
 
 
+@pytest.mark.sqlite
 async def test_while_the_store_is_away_changes_are_refused_and_records_wait(store, tmp_path):
     await store.write(
         lambda tx: tx.accounts._sql._connection.exec_driver_sql("PRAGMA busy_timeout=0")

@@ -12,7 +12,7 @@ from sqlalchemy import (
     Text,
 )
 
-from orchestrator.store.tables.columns import metadata, required
+from orchestrator.store.tables.columns import Key, metadata, required
 
 users = Table(
     "users",
@@ -43,6 +43,8 @@ daily_usage = Table(
     Column("user", Text, ForeignKey("users.name"), primary_key=True),
     # Days since 1970, in UTC.
     Column("day", Integer, primary_key=True, autoincrement=False),
+    # Each node counts in a row of its own, so that none waits for another.
+    Column("node_key", Key, primary_key=True, autoincrement=False),
     required("turns", BigInteger),
     required("tokens", BigInteger),
 )

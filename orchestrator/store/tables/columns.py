@@ -18,6 +18,10 @@ from sqlalchemy import (
 Key = BigInteger().with_variant(Integer, "sqlite")
 
 
+# Compared byte by byte, as SQLite compares all text.
+PathName = Text().with_variant(Text(collation="C"), "postgresql")
+
+
 class Packed(TypeDecorator[Any]):
     """A typed value kept as JSON text. Free text goes here too: PostgreSQL refuses a raw NUL."""
 

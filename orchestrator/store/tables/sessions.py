@@ -20,12 +20,15 @@ from orchestrator.store.rows import Artifacts, Checkout, Ending, Execution, Stop
 from orchestrator.store.tables.columns import (
     Key,
     Packed,
+    PathName,
     Word,
     child_of,
     metadata,
     numbered_key,
     required,
 )
+
+_HELD = text("node_key IS NOT NULL")
 
 sessions = Table(
     "sessions",
@@ -35,7 +38,7 @@ sessions = Table(
     required("session_id", Text),
     required("thread_id", Text),
     required("title", Packed(str)),
-    required("directory", Text),
+    required("directory", PathName),
     required("scratch", Boolean),
     required("created_at", Double),
     required("last_turn_at", Double),
@@ -54,6 +57,10 @@ sessions = Table(
     Column("checkout", Packed(Checkout)),
     Column("source", Text),
     Column("base_commit", Text),
+    Column("node_key", Key),
+    required("declined", Packed(list[int])),
+    Column("host", Text),
+    Index("sessions_by_node", "node_key", sqlite_where=_HELD, postgresql_where=_HELD),
     Index("sessions_by_id", "user", "session_id", unique=True),
     Index("sessions_by_use", "user", "last_turn_at", "key"),
     Index("sessions_by_age", "last_turn_at", "key"),

@@ -58,6 +58,28 @@ def upgrade() -> None:
     op.create_index("deliveries_by_age", "deliveries", ["endpoint", "key"])
     op.create_index("deliveries_by_time", "deliveries", ["endpoint", "due_at", "key"])
     op.create_table(
+        "errands",
+        sa.Column("key", Key, nullable=False),
+        sa.Column("node_key", Key, nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("request", sa.LargeBinary(), nullable=False),
+        sa.Column("reply", sa.LargeBinary(), nullable=True),
+        sa.PrimaryKeyConstraint("key"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("errands_by_node", "errands", ["node_key"])
+    op.create_table(
+        "nodes",
+        sa.Column("key", Key, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.Column("draining", sa.Boolean(), nullable=False),
+        sa.Column("room", sa.Integer(), nullable=False),
+        sa.Column("advert", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "users",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("role", sa.Text(), nullable=False),
@@ -84,13 +106,14 @@ def upgrade() -> None:
         "daily_usage",
         sa.Column("user", sa.Text(), nullable=False),
         sa.Column("day", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("node_key", Key, autoincrement=False, nullable=False),
         sa.Column("turns", sa.BigInteger(), nullable=False),
         sa.Column("tokens", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(
             ["user"],
             ["users.name"],
         ),
-        sa.PrimaryKeyConstraint("user", "day"),
+        sa.PrimaryKeyConstraint("user", "day", "node_key"),
     )
     op.create_table(
         "delegations",
@@ -156,7 +179,11 @@ def upgrade() -> None:
         sa.Column("session_id", sa.Text(), nullable=False),
         sa.Column("thread_id", sa.Text(), nullable=False),
         sa.Column("title", sa.Text(), nullable=False),
-        sa.Column("directory", sa.Text(), nullable=False),
+        sa.Column(
+            "directory",
+            sa.Text().with_variant(sa.Text(collation="C"), "postgresql"),
+            nullable=False,
+        ),
         sa.Column("scratch", sa.Boolean(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("last_turn_at", sa.Double(), nullable=False),
@@ -175,6 +202,9 @@ def upgrade() -> None:
         sa.Column("checkout", sa.Text(), nullable=True),
         sa.Column("source", sa.Text(), nullable=True),
         sa.Column("base_commit", sa.Text(), nullable=True),
+        sa.Column("node_key", Key, nullable=True),
+        sa.Column("declined", sa.Text(), nullable=False),
+        sa.Column("host", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(
             ["user"],
             ["users.name"],
@@ -185,6 +215,13 @@ def upgrade() -> None:
     op.create_index("sessions_by_age", "sessions", ["last_turn_at", "key"])
     op.create_index("sessions_by_directory", "sessions", ["directory", "last_turn_at"])
     op.create_index("sessions_by_id", "sessions", ["user", "session_id"], unique=True)
+    op.create_index(
+        "sessions_by_node",
+        "sessions",
+        ["node_key"],
+        sqlite_where=sa.text("node_key IS NOT NULL"),
+        postgresql_where=sa.text("node_key IS NOT NULL"),
+    )
     op.create_index("sessions_by_source", "sessions", ["source"])
     op.create_index("sessions_by_use", "sessions", ["user", "last_turn_at", "key"])
     op.create_table(
