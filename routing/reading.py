@@ -27,8 +27,6 @@ _SIGNS: tuple[tuple[Kind, re.Pattern[str]], ...] = (
     ("online", vocabulary.ONLINE),
     ("coding", vocabulary.PROGRAM_PARTS),
     ("online", vocabulary.NEWS),
-    *(("online", words) for words in vocabulary.ONLINE_SKILLS.values()),
-    ("coding", vocabulary.SOFTWARE),
 )
 
 
@@ -52,6 +50,11 @@ def read_prompt(prompt: str) -> Reading:
     for kind, words in _SIGNS:
         if words.search(text):
             return Reading(text, kind)
-    if _IDENTIFIER.search(prompt):
+    skills = vocabulary.ONLINE_SKILLS.values()
+    if vocabulary.ORDER.search(text) and any(words.search(text) for words in skills):
+        return Reading(text, "online")
+    if vocabulary.SOFTWARE.search(text) or _IDENTIFIER.search(prompt):
         return Reading(text, "coding")
-    return Reading(text, "online" if vocabulary.ONLINE_HINTS.search(text) else None)
+    if vocabulary.ONLINE_HINTS.search(text):
+        return Reading(text, "online")
+    return Reading(text, "coding" if vocabulary.SEARCH.search(text) else None)

@@ -7,6 +7,15 @@ _GAP = r"(?: [^ .,;:!?]{1,20}){0,4}? "
 _GAP_ZH = r"[^，。；！？,;!?]{0,16}?"
 # The noun before it ends its phrase: "a video of a dog", but not "a video player".
 _LAST = r"(?= ?[^ a-z]|$| (?:of|about|for|from|with|in|into|on|to|that|showing|where|and|please)\b)"
+# The prompt opens here, but for politeness. Further in, the same words tend to describe a feature.
+_ASK = r"^(?:(?:please|(?:can|could|would) you|help me),? ){0,2}"
+_ASK_ZH = r"^(?:请|麻烦|你|帮我|给我){0,3}"
+# Subjects that no repository holds.
+_WORLD = (
+    r"news|headlines|weather|flights|hotels|restaurants|recipes|reviews|prices|tickets"
+    r"|opening hours|near me|cheap(?:est)?"
+)
+_WORLD_ZH = r"新闻|资讯|天气|酒店|机票|航班|餐厅|股价|汇率|附近"
 
 # Longer words and idioms that hold a built-in word without meaning it. They are taken out first.
 FALSE_FRIENDS = any_of(
@@ -66,7 +75,8 @@ CODING = any_of(
 # Plainly a request to go online, even if its subject is software.
 ONLINE = any_of(
     r"search (?:on )?(?:the )?(?:web|internet|net)|(?:do|run) a web search|^google (?:for|it|the)",
-    rf"(?:search|look|find|check|research){_GAP}(?:online|on the web|on the internet)",
+    rf"{_ASK}(?:search|look|check|research) (?:online|on the web|on the internet)",
+    rf"{_ASK}(?:look up|search for|research) [^.,;:!?]{{1,60}} (?:online|on the web)[.?!]?$",
     r"news about",
     r"[上联]网(?:搜|查|找)|网上(?:搜|查|找)|(?:百度|谷歌)一下",
 )
@@ -80,8 +90,17 @@ PROGRAM_PARTS = any_of(
 )
 
 NEWS = any_of(
-    rf"(?:latest|today.s|recent|breaking){_GAP}(?:news|headlines){_LAST}|news (?:on|from)",
-    rf"(?:今天|今日|最新|最近){_GAP_ZH}(?:新闻|资讯)",
+    rf"{_ASK}(?:what|any|(?:tell|give|get|show) me|summari[sz]e|find|(?:the )?(?:latest|today.s))"
+    rf"[^.,;:!?]{{0,30}}?(?:news|headlines){_LAST}",
+    rf"{_ASK_ZH}(?:搜索|搜|查|看看)?(?:一下)?(?:今天|今日|最新|最近){_GAP_ZH}(?:新闻|资讯)",
+)
+
+# How a prompt must open for one of `ONLINE_SKILLS` to be a request, and not a feature.
+ORDER = any_of(
+    rf"{_ASK}(?:generate|create|draw|make|paint) (?:me )?(?:an?|some|two|three|\d+)(?= )",
+    rf"{_ASK}(?:translate|dub|browse to|(?:open|use) (?:a |the |my )?browser (?:and|to))",
+    rf"{_ASK}(?:add|generate|create){_GAP}subtitles (?:to|for){_GAP}(?:video|clip|film|movie)",
+    rf"{_ASK_ZH}(?:生成|画|制作|翻译|(?:打开|用)浏览器|[给把]这[个段]视频)",
 )
 
 # Talk of software, which outweighs a lone word such as "search" or "browser".
@@ -97,11 +116,14 @@ SOFTWARE = any_of(
     r"修改|优化|删除|重命名|崩溃|兼容|不对|没反应|失败|(?:二分|全文|模糊|优先)搜索|搜索结果",
 )
 
-# Online work, if nothing else is said. They count as what to do or get, not as a subject.
+# Online work, if nothing else is said.
 ONLINE_HINTS = any_of(
-    r"(?:^|(?<=[.,;:!?] )|(?:please|you|and|then|to) )(?:search|browse)"
-    r"(?! (?:is|was|has|should|must|can|results?)\b)",
-    rf"(?:browser|news|headlines|weather|subtitles?){_LAST}",
-    r"(?:news|weather) (?:today|tomorrow|like)",
-    r"(?:^|(?<=[\W我请你去并再后]))搜索|搜一下|在浏览器|(?:新闻|资讯|天气|字幕)(?=\W|$|怎么样|如何|吗)",
+    # Alone, as in the name of a skill.
+    r"^(?:web )?(?:search|browser|news|weather|subtitles?|搜索|浏览器|新闻|天气|字幕)$",
+    rf"{_ASK}(?:search|look up)(?= )[^.;:!?]{{0,60}}?(?:{_WORLD}){_LAST}",
+    rf"{_ASK}(?:what|how)(?:.s| is| will) (?:the weather|in the news)",
+    rf"{_ASK_ZH}(?:搜索|搜|查){_GAP_ZH}(?:{_WORLD_ZH})(?=\W|$)|天气(?:怎么样|如何)",
 )
+
+# With no sign of the web, a search is a search of the files.
+SEARCH = any_of(r"search|browse|搜索|搜一下")

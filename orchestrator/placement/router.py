@@ -76,6 +76,9 @@ class Router:
         """Note a completed turn in the project's memory, if its mode is `auto`. Never raises."""
         if task.routing.routing_mode != AUTO or task.directory is None:
             return
+        # An online errand says nothing of where, or with what, the project's own work is done.
+        if read_prompt(task.prompt).kind == "online":
+            return
         try:
             summary = memory.first_line(answer)
             if any(secrets.mask(summary) != summary for secrets in self._secrets):

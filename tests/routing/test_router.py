@@ -106,6 +106,16 @@ async def test_other_users_have_memory_of_their_own_and_not_the_owners(
     assert not (home / "self-improving/projects").exists()
 
 
+async def test_an_online_errand_does_not_steer_later_work(router, shop, local):
+    errand = Route(provider="claw", target="gateway", reason="", model="large")
+    await remember(router, shop)
+    before = local.read_text()
+    await router.remember(task("search the web for flights", AUTO, directory=shop), errand, "Done.")
+    assert local.read_text() == before
+    await router.remember(task("hello", AUTO, directory=shop), errand, "Done.")
+    assert "preferred-route: gateway" in local.read_text()
+
+
 async def test_concurrent_turns_lose_no_block(make_router, shop, local):
     await asyncio.gather(*(remember(make_router(), shop, f"Turn {n}") for n in range(10)))
     summaries = {line for line in local.read_text().splitlines() if line.startswith("- ")}
