@@ -54,7 +54,7 @@ class Webhooks:
         )
         if not self._endpoints:
             await asyncio.Event().wait()
-        # Imported here so that a bridge with no webhook never loads an HTTP client.
+        # Imported here so that a bridge with no webhook never loads it.
         from orchestrator.webhooks.courier import deliver
 
         await deliver(self._node, self._endpoints)

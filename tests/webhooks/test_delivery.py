@@ -166,6 +166,7 @@ def test_a_mistake_names_its_key_and_repeats_no_secret(webhooks, words):
     assert "hush" not in str(refusal.value)
 
 
-def test_no_http_client_is_loaded_until_a_webhook_is_configured():
-    code = "import sys, orchestrator.webhooks.service; sys.exit('httpx' in sys.modules)"
+def test_the_sender_is_not_loaded_with_the_server():
+    loaded = "'orchestrator.webhooks.courier' in sys.modules"
+    code = f"import sys, bridge.server.main; sys.exit({loaded})"
     subprocess.run([sys.executable, "-c", code], check=True)
