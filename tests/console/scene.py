@@ -22,7 +22,7 @@ def tool(name, title, kind, **more):
     update("tool_call", toolCallId=name, title=title, kind=kind, status="completed", **more)
 raw(chunk_line("The error grows with the number of items.", "agent_thought_chunk"))
 update("plan", entries=[{"content": step, "status": "completed"} for step in steps])
-tool("a", "Search for round(", "search", rawOutput="cart.py:2")
+tool("a", "Search for rounding", "search", rawOutput="cart.py:2")
 say("Each item was rounded **before** the sum, so the errors added up. `total` now rounds once.")
 Path("cart.py").write_text(new)
 change = {"type": "diff", "path": "cart.py", "oldText": old, "newText": new}
