@@ -153,7 +153,8 @@ async def test_opencode_is_not_started_where_it_would_run_a_plugin(chat, reposit
 async def test_gemini_runs_as_one_process_and_its_mode_notices_are_not_output(chat):
     await chat.output("hello", agentMode="plan")
     assert await chat.output("again", agentMode="default") == "echo: again"
-    assert len(psutil.Process(chat.bridge.process.pid).children(recursive=True)) == 1
+    processes = psutil.Process(chat.bridge.process.pid).children(recursive=True)
+    assert len([process for process in processes if process.name() != "bwrap"]) == 1
     assert "MODE_UPDATE" not in json.dumps(await chat.socket.log())
 
 

@@ -260,3 +260,23 @@ async def test_what_a_preset_runs_afterwards_is_confined_too(tmp_path):
     launch = Launch([str(tmp_path / "home/agent"), "acp"], cell.env, machine.work)
     await PRESETS["hermes"].forget(launch, cell, "x")
     assert (machine.work / "found").read_text() == ""
+
+
+async def test_installed_agents_can_be_run_and_not_changed(tmp_path):
+    machine = Machine(tmp_path)
+    program = machine.data / "agents/one/bin/one"
+    write_program(program, "true")
+    for user in ("owner", "alice"):
+        assert await machine.can(f"{program} && [ ! -w {program} ]", user)
+
+
+async def test_the_demo_agent_keeps_each_users_history_apart(start_bridge):
+    bridge = await start_bridge(runtime=CONFINED | {"warm": 0})
+    states = bridge.data_dir / "agent-state"
+    for user, token in {"owner": None, "alice": await bridge.add_user("alice")}.items():
+        socket = await bridge.connect(token)
+        await socket.turn(f"I am {user}", provider="demo")
+        await socket.call("session.close", sessionId="s")
+        assert (await socket.turn("recall", provider="demo"))["output"] == f"1. I am {user}"
+        turn = await socket.turn(f"run: ls {states}", provider="demo", permission="full")
+        assert [name for name in ("owner", "alice") if name in turn["output"]] == [user]
