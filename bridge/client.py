@@ -157,7 +157,7 @@ class Client:
                 calls = await self._connected()
                 with backoff.connected():
                     return _read(await calls.call(method.name, params), method.result)
-            except Unreachable as error:
+            except (Unreachable, BridgeError) as error:
                 await backoff.pause_or_raise(error)
 
     async def call_raw(self, method: str, params: Json | None = None) -> Any:
@@ -242,7 +242,7 @@ class Client:
                                 raise _Error(frame.params.pop("error"), frame.params).exception()
                             elif frame.id == 0 and after is None:
                                 after = frame.result["offset"]
-            except Unreachable as error:
+            except (Unreachable, BridgeError) as error:
                 await backoff.pause_or_raise(error)
 
     async def _connected(self) -> "_Calls":
@@ -345,7 +345,10 @@ class Backoff:
     def reset(self) -> None:
         self._pause, self._deadline = FIRST_RETRY_SECONDS, None
 
-    async def pause_or_raise(self, error: Unreachable) -> None:
+    async def pause_or_raise(self, error: Unreachable | BridgeError) -> None:
+        """A bridge that is restarting, or has lost its database, is waited for like a lost link."""
+        if isinstance(error, BridgeError) and not error.data.get("retryable"):
+            raise error
         self._deadline = self._deadline or time.monotonic() + self._seconds
         if time.monotonic() >= self._deadline:
             raise error

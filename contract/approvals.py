@@ -78,6 +78,8 @@ class Action(Sparse, kw_only=True):
     # The tool's raw input, or a plan's text: whatever else a person needs in order to judge.
     detail: Json | str | None = None
     choices: list[Choice] = []
+    # False if the agent offers no way to allow it just this once. Even an allow then refuses it.
+    grantable: bool = True
 
 
 class HistoryEntry(Sparse, kw_only=True):

@@ -220,3 +220,16 @@ async def test_the_example_in_the_manual_runs(start_bridge):
     assert re.fullmatch(
         r"You said: Hello\n.*\ncompleted, \d+ tokens\n", printed.decode(), re.DOTALL
     )
+
+
+async def test_a_queued_turn_is_followed_through_an_orderly_restart(bridge, socket):
+    await socket.turn(script("cancelled.wait()"), wait=False)
+    async with Client(bridge.url, bridge.token) as client:
+        turn = await client.start(TurnParams(session_id="s", task_prompt="queued"))
+        finishing = asyncio.create_task(client.finish(turn))
+        async with aclosing(client.follow(turn)) as events:
+            first = asyncio.create_task(anext(events))
+            await asyncio.sleep(0.1)
+            await bridge.restart()
+            assert (await first).event == "started"
+        assert (await finishing).output == "echo: queued"

@@ -118,7 +118,7 @@ class Streams:
             del self._subscriptions[session_id]
             subscription.end()
             why = {"sessionId": session_id, "offset": subscription.sent, "code": error.code}
-            params = msgspec.json.encode(why | {"error": error.message})
+            params = msgspec.json.encode(why | error.data | {"error": error.message})
             await self._connection.notify(SESSION_UNSUBSCRIBED, [params], payload=payload)
         finally:
             subscription.end()

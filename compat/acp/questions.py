@@ -28,6 +28,8 @@ def permission_question(action: Action, options: list[Json]) -> Question:
     if len(allowing) > 1:
         choices = [Choice(o["optionId"], str(o.get("name") or o["optionId"])) for o in allowing]
         action = msgspec.structs.replace(action, kind="question", choices=choices)
+    elif not allowing:
+        action = msgspec.structs.replace(action, grantable=False)
     return Question(action, partial(_permission_result, options))
 
 

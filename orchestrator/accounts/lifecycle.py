@@ -79,7 +79,8 @@ def set_owner_tokens(tx: Tx, tokens: Mapping[str, str | None]) -> None:
             )
     owner = tx.accounts.user(OWNER, lock=True)
     if owner is None:
-        create_user(tx, owner := UserRow(OWNER, "admin", tx.now))
+        # Of nodes that start together, all but one are turned back by the key, and try again.
+        tx.accounts.add_user(owner := UserRow(OWNER, "admin", tx.now))
     tx.accounts.drop_tokens(
         t.token_id for t in stored if t.token_id in tokens and t.digest not in wanted
     )

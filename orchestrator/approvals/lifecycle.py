@@ -67,6 +67,7 @@ def settle(tx: Tx, row: ApprovalRow, step: Step, by: str = BRIDGE, **details: An
     _record(tx, row, step, by, **details)
     if row.turn_key is not None and (turn := tx.turns.get(row.turn_key)):
         refused = step is Step.DENIED or (step is Step.CANCELLED and by != BRIDGE)
+        refused = refused or (step is Step.ALLOWED and not row.action.grantable)
         tx.turns.update(
             turn,
             approvals_denied=turn.approvals_denied + refused,

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import structlog
 
 from compat.provider import Answer, Verdict
@@ -20,6 +21,7 @@ from orchestrator.sessions.node import Node
 from orchestrator.sessions.work import Work
 from orchestrator.signals import Topic
 from orchestrator.store.approvals import ApprovalRow
+from orchestrator.store.rows import Checkout
 from orchestrator.store.transaction import Tx
 
 logger = structlog.get_logger()
@@ -96,6 +98,8 @@ class TurnRequests:
         directory = Path(session.directory)
         reach = reach_of(action.paths if self._local else [], directory, self._private)
         request = Request(action, session.user, turn.provider, session.directory, reach)
+        if session.checkout:
+            request = _as_in_repository(request, session.checkout)
         match = find_rule(request, self._settings)
         ruling = judge(request, match, turn.permission or "ask")
         most = self._settings.limits.pending_approvals
@@ -166,6 +170,18 @@ class TurnRequests:
     def _count_pending(self, change: int) -> None:
         self._pending += change
         self._waiting(self._pending > 0)
+
+
+def _as_in_repository(request: Request, checkout: Checkout) -> Request:
+    """A rule about a workspace or its paths holds in the worktrees that are made from it."""
+
+    def there(path: str) -> str:
+        inside = Path(path).is_relative_to(checkout.path)
+        return checkout.repository + path.removeprefix(checkout.path) if inside else path
+
+    action = msgspec.structs.replace(request.action, paths=list(map(there, request.action.paths)))
+    reach = replace(request.reach, real=tuple(map(there, request.reach.real)))
+    return replace(request, action=action, directory=checkout.source, reach=reach)
 
 
 def _withdraw(tx: Tx, approval_id: str) -> None:

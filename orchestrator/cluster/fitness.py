@@ -23,7 +23,7 @@ def is_fit(node: Node, session: SessionRow) -> bool:
     )
     if session.scratch:
         # An unused one can be made anywhere.
-        return has_provider and (session.agent_ref is None or _is_here(node, session))
+        return has_provider and (session.agent_ref is None or has_scratch(node, session))
     directory = session.directory if session.base_commit else session.home
     return has_provider and Path(directory).is_dir()
 
@@ -38,7 +38,7 @@ def consider(tx: Tx, node: Node, session_key: int, *, room: bool) -> bool:
     fit = not others or is_fit(node, session)
     if leases.should_claim(session, others, fit=fit, room=room):
         leases.assign(tx, session, me)
-        if session.scratch and session.agent_ref is None and not _is_here(node, session):
+        if session.scratch and session.agent_ref is None and not has_scratch(node, session):
             tx.sessions.update(session, directory=str(node.data_dir / "scratch" / new_id("dir")))
         return True
     if not fit and me not in session.declined:
@@ -61,8 +61,8 @@ def _rank(state: ProviderState) -> int:
     return _BEST_FIRST.index(state.health.status)
 
 
-def _is_here(node: Node, session: SessionRow) -> bool:
+def has_scratch(node: Node, session: SessionRow) -> bool:
     """A scratch directory of this node's counts even if retention has removed it."""
     directory = Path(session.directory)
-    own = directory.is_relative_to(node.data_dir) and session.host in (None, node.membership.name)
-    return own or directory.is_dir()
+    last_here = session.host in (None, node.membership.name) or not node.store.database.shared
+    return (last_here and directory.is_relative_to(node.data_dir)) or directory.is_dir()

@@ -9,6 +9,7 @@ from contract.turns import Failure
 from orchestrator.checkouts import worktrees
 from orchestrator.checkouts.git import Git, GitError
 from orchestrator.checkouts.layout import Worktree, repository_of
+from orchestrator.cluster.fitness import has_scratch
 from orchestrator.sessions.admission import check_directory
 from orchestrator.sessions.node import Node
 from orchestrator.sessions.specs import spec_of
@@ -22,7 +23,7 @@ async def prepare_directory(node: Node, work: Work) -> None:
     directory = Path(session.directory)
     try:
         check_directory(session, node.settings.workspaces)
-        if session.scratch:
+        if session.scratch and has_scratch(node, session):
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         elif session.checkout:
             await _prepare_worktree(node, work, Worktree(session.checkout))

@@ -72,5 +72,8 @@ def _problem(outcome: Outcome, reason: str | None, *, busy: bool) -> Stop | None
 
 
 def refusal_lines(refused: list[ApprovalRow]) -> list[str]:
-    asked = [(row.status, row.action.command or row.action.title) for row in refused]
-    return [f"Not done (approval {end}): {what[:_QUOTED_CHARS]}" for end, what in asked]
+    def line(row: ApprovalRow) -> str:
+        why = f"approval {row.status}" if row.action.grantable else "it cannot be allowed just once"
+        return f"Not done ({why}): {(row.action.command or row.action.title)[:_QUOTED_CHARS]}"
+
+    return list(map(line, refused))

@@ -103,6 +103,8 @@ def close(tx: Tx, session: SessionRow) -> bool:
 
 def delete(tx: Tx, session: SessionRow) -> None:
     close(tx, session)
+    for turn in tx.turns.open(session.key):
+        finish(tx, session, turn, ending_of_stop(CANCELLED))
     tx.approvals.detach(session.key)
     tx.log.forget(session)
     tx.sessions.delete(session)

@@ -136,10 +136,14 @@ class ApprovalQueries:
             return []
         withdrawn = (_c.status == ApprovalStatus.CANCELLED) & (_c.settled_by != BRIDGE)
         refused = _c.status.in_([ApprovalStatus.DENIED, ApprovalStatus.EXPIRED]) | withdrawn
-        query = select(approvals).where(
-            _c.session_key == turn.session_key, refused, _c.turn_key == turn.key
+        of_turn = select(approvals).where(
+            _c.session_key == turn.session_key, _c.turn_key == turn.key
         )
-        return _rows.all(self._sql, query.order_by(_c.key).limit(REFUSALS_LISTED))
+        found = _rows.all(self._sql, of_turn.where(refused).order_by(_c.key).limit(REFUSALS_LISTED))
+        if len(found) < min(turn.approvals_denied + turn.approvals_expired, REFUSALS_LISTED):
+            allowed = _rows.all(self._sql, of_turn.where(_c.status == ApprovalStatus.ALLOWED))
+            found += [row for row in allowed if not row.action.grantable]
+        return found
 
     def pending_about(self, user: str) -> list[ApprovalRow]:
         named = (_c.requester == user) | (_c.assignee == user) | (_c.voter == user)

@@ -233,3 +233,10 @@ async def test_pending_approvals_are_bounded_and_listed_in_pages(start_bridge):
     first = await socket.call("approval.list", limit=2)
     rest = await socket.call("approval.list", limit=2, cursor=first["cursor"])
     assert (len(first["approvals"]), len(rest["approvals"]), rest["cursor"]) == (2, 1, None)
+
+
+async def test_an_allow_that_cannot_be_passed_on_counts_as_a_refusal(socket):
+    only_always = [{"optionId": "a", "name": "Always", "kind": "allow_always"}]
+    turn = await socket.turn(script(f"ask('make', options={only_always})"), permission="full")
+    assert turn["approvalsDenied"] == 1
+    assert turn["output"] == "Not done (it cannot be allowed just once): make"

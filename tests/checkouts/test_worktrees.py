@@ -162,3 +162,17 @@ async def test_cancel_stops_verify(socket):
     await socket.event(toolCallId="verify", status="in_progress")
     await socket.call("session.cancel", sessionId="s")
     assert (await turn)["status"] == "cancelled"
+
+
+async def test_a_workspaces_rules_hold_in_its_worktrees(start_bridge, repository, isolated):
+    rules = [
+        {"workspace": "shop", "command": "git push*", "action": "deny"},
+        {"path": f"{repository}/src/*", "action": "deny"},
+    ]
+    bridge = await start_bridge(
+        workspaces={"shop": {"path": repository}}, approvals={"rules": rules}
+    )
+    editing = "ask(kind='edit', rawInput={}, locations=[{'path': os.path.abspath('src/app.txt')}])"
+    asking = script(f"say(ask('git push')); say({editing}); say(ask('ls'))")
+    turn = await (await bridge.connect()).turn(asking, permission="full", **isolated)
+    assert turn["output"] == "o3o3o2"

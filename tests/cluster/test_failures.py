@@ -149,7 +149,6 @@ async def test_connections_cut_in_mid_commit_neither_lose_nor_repeat_text(cluste
 async def test_two_hundred_occurrences_run_at_most_once_while_nodes_are_killed(cluster):
     nodes = await cluster.start("a", "b", "c", runtime={"max_live": 4})
     chance, socket = random.Random(200), await nodes[0].connect()
-    first = datetime.now(UTC) + timedelta(seconds=5)
     schedules = []
     for number in range(200):
         noting = script(f"with open('ran', 'a') as file: file.write('{number} ')\nsay('done')")
@@ -158,7 +157,7 @@ async def test_two_hundred_occurrences_run_at_most_once_while_nodes_are_killed(c
             "provider": "scripted",
             "workingDirectory": str(cluster.shared),
         }
-        at = (first + timedelta(seconds=number // 10)).isoformat(timespec="seconds")
+        at = (datetime.now(UTC) + timedelta(seconds=5 + number // 10)).isoformat(timespec="seconds")
         schedules.append(await socket.call("schedule.create", name=str(number), at=at, task=task))
     until = time.monotonic() + 25
     while time.monotonic() < until:
