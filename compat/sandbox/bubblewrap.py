@@ -17,7 +17,8 @@ PROBE_SECONDS = 10
 # An agent can write to some directories on the owner's PATH, so these are searched first.
 SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin"
 # What root is called inside. As uid 0 without capabilities, Codex's own sandbox fails.
-STAND_IN_ID = 1000
+# No account has this number, for agents keep directories such as /tmp/claude-UID.
+STAND_IN_ID = 60999
 # The owner's agents keep these. The rest of /dev stays out, since it has the disks.
 DEVICES = ("dri", "kfd", "kvm", "dxg", "nvidia*")
 _MADE_AFRESH = (Path("/proc"), Path("/dev"))
@@ -90,7 +91,7 @@ class _Plan:
         self._stack = stack
         self._covers: list[Path] = []
         self._uid = os.getuid() or STAND_IN_ID
-        self._gid = os.getgid() if os.getuid() else STAND_IN_ID
+        self._gid = os.getgid()
         self._is_open = view.entries[ROOT] is Access.WRITE
         self.words: list[str] = []
         self.descriptors: list[int] = []

@@ -23,7 +23,7 @@ CONFINED = {"sandbox": None}
 # The bridge takes itself for root or for an ordinary user, whoever runs the tests.
 ACCOUNTS = {
     "root": ("unshare", "--map-root-user") if os.getuid() else (),
-    "ordinary": () if os.getuid() else ("unshare", "--map-user=4321", "--map-group=4321"),
+    "ordinary": () if os.getuid() else ("unshare", "--map-user=60998", "--map-group=60998"),
 }
 REPOSITORY = Path(__file__).parents[2]
 
