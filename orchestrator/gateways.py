@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from catalog.catalog import Catalog
-from compat.acp.peer import as_object
 from compat.gateway.channel import ROLE
 from compat.gateway.faults import GatewayError
 from compat.gateway.provider import Gateway
@@ -36,14 +35,17 @@ MAX_RUNTIMES = 16
 # A client that is further behind loses the oldest, and is told so.
 MAX_QUEUED_PUSHES = 256
 
+# What a gateway calls its default agent, unless it says otherwise.
+MAIN_AGENT = "main"
+
 Notice = SnapshotNotice | PushNotice
 
 
 class Runtime:
     """One client's use of a gateway. A `compat.gateway.provider.Watcher`."""
 
-    def __init__(self, user: str, gateway: Gateway, params: ConnectParams) -> None:
-        self._user = user
+    def __init__(self, caller: Caller, gateway: Gateway, params: ConnectParams) -> None:
+        self._caller = caller
         self._id = params.runtime_id
         # Not the params themselves, which hold the client's keys.
         self._blank = _blank_snapshot(params)
@@ -77,7 +79,8 @@ class Runtime:
             return _failed(known, link.fault)
         if link.channel is None:
             return replace(known, status="connecting", status_text="Connecting")
-        defaults = as_object(link.channel.hello.snapshot.get("sessionDefaults"))
+        # Only admins can read the main session.
+        defaults = self.gateway.defaults if self._caller.role == "admin" else {}
         return replace(
             known,
             status="connected",
@@ -91,7 +94,7 @@ class Runtime:
     async def notices(self, told: Snapshot) -> AsyncGenerator[Notice, None]:
         """Each change from `told`, and the events of the user's runs, until the runtime ends."""
         heard = 0
-        with self.gateway.watch(self._user, self):
+        with self.gateway.watch(self._caller.name, self):
             while not self._ended:
                 self._news.clear()
                 if (snapshot := self.snapshot()) != told:
@@ -124,7 +127,7 @@ class Gateways:
             own = self._runtimes.setdefault(caller.name, {})
             if len(own) >= MAX_RUNTIMES:
                 own.pop(next(iter(own))).end()
-            runtime = own[params.runtime_id] = Runtime(caller.name, gateway, params)
+            runtime = own[params.runtime_id] = Runtime(caller, gateway, params)
             await gateway.link.settled()
         except GatewayError as error:
             snapshot = _failed(runtime.snapshot() if runtime else _blank_snapshot(params), error)
@@ -189,6 +192,13 @@ class Gateways:
             return is_there, gateway.link.fault is None
 
         return max(allowed, key=fitness)
+
+
+def default_agents(catalog: Catalog, caller: Caller) -> set[str]:
+    """The gateway agents on which the caller's turns may run. There is no way to pick another."""
+    providers = (catalog.get(state.id) for state in catalog.states_for(caller))
+    named = (each.defaults.get("defaultAgentId") for each in providers if isinstance(each, Gateway))
+    return {str(name or MAIN_AGENT) for name in named} or {MAIN_AGENT}
 
 
 def _blank_snapshot(params: ConnectParams) -> Snapshot:

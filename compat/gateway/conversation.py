@@ -3,16 +3,19 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from compat.acp.peer import as_object
 from compat.acp.tools import objects
+from compat.gateway import files
 from compat.gateway.channel import Channel
 from compat.gateway.faults import GatewayError, Unanswered, Unusable
 from compat.gateway.ledger import Ledger, stop
 from compat.gateway.link import Link
 from compat.gateway.prompts import content_of
 from compat.gateway.run import RUN_PREFIX, Run, refusal
-from compat.gateway.updates import text_of
+from compat.gateway.sessions import GUARDED
+from compat.gateway.updates import PARAGRAPH, text_of
 from compat.provider import Listener, Message, Outcome
 from contract.events import DeltaEvent
 from contract.turns import Failure
@@ -20,9 +23,6 @@ from contract.wire import Json
 
 CLOSE_SECONDS = 3.0
 PREPARE_ATTEMPTS = 3
-
-
-GUARDED = "guarded"
 
 
 def _permission_mode(message: Message) -> str:
@@ -157,4 +157,14 @@ class GatewayConversation:
                 else:
                     self.usable = False
                     self._ledger.abandon(self.ref)
+        if run.used_tools and outcome.stop_reason not in (None, "cancelled"):
+            return await self._with_files(outcome, run.started_at)
         return outcome
+
+    async def _with_files(self, outcome: Outcome, since: float | None) -> Outcome:
+        haul = await files.fetch(self._link, self.ref, since) if since else files.Haul()
+        if haul.note:
+            self.listener.text(DeltaEvent, PARAGRAPH + haul.note)
+            if outcome.output is not None:
+                outcome = replace(outcome, output=outcome.output + PARAGRAPH + haul.note)
+        return replace(outcome, files=tuple(haul.files.items()))

@@ -7,12 +7,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn, Protocol
 
-import structlog
-
 from compat.acp.peer import as_object
-from compat.gateway import approvals, views
+from compat.gateway import approvals, sessions, views
 from compat.gateway.channel import Address, Channel, Powers, dial
-from compat.gateway.conversation import GUARDED, GatewayConversation, list_models
+from compat.gateway.conversation import GatewayConversation, list_models
 from compat.gateway.device import Device
 from compat.gateway.faults import GatewayError, Unanswered, Unusable
 from compat.gateway.ledger import Ledger, describe
@@ -21,8 +19,6 @@ from compat.gateway.updates import string
 from compat.provider import Conversation, Listener, ProviderError, SessionSpec
 from contract.providers import Health, ProviderMetadata
 from contract.wire import Json
-
-logger = structlog.get_logger()
 
 # Clients' calls that are with the gateway at one time. Turns do not wait behind them.
 MAX_RELAYED_CALLS = 16
@@ -60,6 +56,12 @@ class Gateway:
         self._to_deny: asyncio.Queue[str] = asyncio.Queue(MAX_QUEUED_DENIALS)
         self._models: tuple[str, ...] = ()
 
+    @property
+    def defaults(self) -> Json:
+        """What the gateway says of its default agent and session. Empty while it is down."""
+        channel = self.link.channel
+        return as_object(channel.hello.snapshot.get("sessionDefaults")) if channel else {}
+
     def glance(self) -> Health | None:
         return self.link.fault.health if self.link.fault else None
 
@@ -85,7 +87,6 @@ class Gateway:
                 with suppress(GatewayError):
                     self._models = tuple(sorted(set((await list_models(channel)).values())))
                     report(self._health(channel))
-                    await self._check_sharing(channel)
 
         await self.link.maintain(self._hear, attend, changed, lambda: bool(self._ledger))
 
@@ -148,16 +149,21 @@ class Gateway:
 
     async def _open_session(self, spec: SessionSpec) -> str:
         channel = await self.link.settled()
+        # Anyone else is an admin, who can read all that the gateway has in any case.
+        restricted = spec.user in (self.metadata.users or ())
         if spec.resume and not self._ledger.is_abandoned(spec.resume):
             session = await describe(channel, spec.resume)
             if session and not session.get("archived"):
-                if session.get("status") != "running":
+                if session.get("status") == "running":
+                    # Another node left it so.
+                    self._ledger.abandon(spec.resume)
+                # One from when its user was an admin can still reach everything.
+                elif not restricted or await sessions.reopen_restricted(
+                    channel, spec.resume, session
+                ):
                     return spec.resume
-                # Another node left it so.
-                self._ledger.abandon(spec.resume)
-        name = self._mark(spec.user) + secrets.token_hex(16)
-        params = {"key": name, "permissionMode": GUARDED}
-        return string(as_object(await channel.call("sessions.create", params)).get("key")) or name
+        create = sessions.create_restricted if restricted else sessions.create
+        return await create(channel, self._mark(spec.user) + secrets.token_hex(16))
 
     async def _hear(self, event: str, payload: Json) -> None:
         """The gateway sends everybody's events. Each goes only to the session that it names."""
@@ -184,17 +190,3 @@ class Gateway:
             denial = {"id": await self._to_deny.get(), "decision": "deny"}
             with suppress(GatewayError):
                 await channel.call(approvals.RESOLVE, denial)
-
-    async def _check_sharing(self, channel: Channel) -> None:
-        """Only the gateway's own configuration can keep its model out of other sessions."""
-        if not self.metadata.users:
-            return
-        setting = await channel.call("config.get", {})
-        for name in ("config", "tools", "sessions", "visibility"):
-            setting = as_object(setting).get(name)
-        if setting not in ("self", "tree"):
-            logger.warning(
-                "the gateway's model can read other users' sessions",
-                gateway=self.id,
-                remedy="set tools.sessions.visibility to tree in the gateway's configuration",
-            )

@@ -62,6 +62,12 @@ class Run:
         # It is certain that the gateway is doing nothing more for this run.
         self.over = False
         self.model: str | None = None
+        # By the gateway's clock, in ms.
+        self.started_at: float | None = None
+
+    @property
+    def used_tools(self) -> bool:
+        return self._narrator.tool_calls > 0
 
     def hear(self, event: str, payload: Json, channel: Channel) -> None:
         """An event of the run's session."""
@@ -146,7 +152,9 @@ class Run:
                 return await self._from_history(channel, "The gateway lost track of the run.")
         # Only the history has the tokens.
         wanted = min(2 * self._narrator.tool_calls + SPARE_ROWS, HISTORY_ROWS)
-        return self._outcome(ending, rows_of(await self._history(channel, wanted), self._id))
+        history = await self._history(channel, wanted)
+        self._note_start(as_object(history.get("sessionInfo")))
+        return self._outcome(ending, rows_of(history, self._id))
 
     async def _wait(self, channel: Channel, seconds: int) -> Json:
         """How the run ended. Empty if it has not, or if the gateway does not know it."""
@@ -190,8 +198,13 @@ class Run:
         if session.get("status") != "done" or session.get("lastRunId") != self._id:
             raise Lost(otherwise)
         rows = rows_of(await self._history(channel), self._id)
+        self._note_start(session)
         usage = self._account(rows)
         return Outcome("end_turn", usage, output=self._narrator.conclude(_answer(rows)))
+
+    def _note_start(self, session: Json) -> None:
+        if isinstance(started_at := session.get("startedAt"), int | float):
+            self.started_at = started_at
 
     def _account(self, rows: list[Json]) -> Usage:
         self.over = True

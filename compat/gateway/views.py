@@ -22,6 +22,8 @@ _SKILL = "skillKey name description emoji homepage source bundled eligible disab
 _CHAT = "runId sessionKey seq state deltaText replace message stopReason errorMessage"
 # Tool streams name the host's directories. A turn's own `tool` events have what they say.
 _STREAMS = ("assistant", "thinking", "lifecycle")
+# How the gateway knows a sub-agent's session.
+LEAF = "subagent:"
 
 
 def pick(value: Any, names: str) -> Json:
@@ -35,7 +37,15 @@ def _each(payload: Json, key: str, names: str) -> Json:
 
 def is_own(key: Any, mark: str) -> bool:
     """`mark` is how the names of one user's sessions begin. A key is `agent:AGENT:NAME`."""
-    return string(key).split(":", 2)[-1].startswith(mark)
+    return _name(key).removeprefix(LEAF).startswith(mark)
+
+
+def is_leaf(key: Any) -> bool:
+    return _name(key).startswith(LEAF)
+
+
+def _name(key: Any) -> str:
+    return string(key).split(":", 2)[-1]
 
 
 def _own_history(params: Json, mark: str) -> Json:

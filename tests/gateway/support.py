@@ -11,13 +11,26 @@ from websockets.exceptions import ConnectionClosed
 
 from tests.support.rpc import eventually
 
+PIXEL = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmM"
+    "IQAAAABJRU5ErkJggg=="
+)
+
 
 def marker():
     return f"mark{secrets.token_hex(6)}"
 
 
+def tool(name, /, **arguments):
+    return f"[[tool {name} {json.dumps(arguments)}]]"
+
+
 def shell(command):
-    return f"[[tool exec {json.dumps({'command': command})}]]"
+    return tool("exec", command=command)
+
+
+async def sign_in(bridge, *names):
+    return [await bridge.connect(await bridge.add_user(name)) for name in names]
 
 
 def ask(socket, prompt, session="s", **params):

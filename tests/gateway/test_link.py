@@ -246,9 +246,9 @@ async def test_a_damaged_device_key_is_reported_and_kept(start_bridge, gateway, 
     assert path.read_text() == "{"
 
 
-@pytest.mark.parametrize("configured", [False, True])
-async def test_with_no_usable_gateway_the_skill_list_is_empty(start_bridge, configured):
-    environ = {"GATEWAY_RPC_URL": f"ws://127.0.0.1:{free_port()}"} if configured else {}
+@pytest.mark.parametrize("has_gateway", [False, True])
+async def test_with_no_usable_gateway_the_skill_list_is_empty(start_bridge, has_gateway):
+    environ = {"GATEWAY_RPC_URL": f"ws://127.0.0.1:{free_port()}"} if has_gateway else {}
     socket = await (await start_bridge(environ=environ)).connect()
     skills = await relay(socket, "skills.status")
     assert (skills["ok"], skills["payload"]) == (True, {"skills": []})

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.gateway.support import ask, health, marker, relay, shell
+from tests.gateway.support import ask, health, marker, relay, shell, sign_in
 from tests.support.openclaw import TOKEN
 from tests.support.rpc import eventually, statuses, text_of
 
@@ -123,6 +123,9 @@ async def test_a_gateway_crash_runs_nothing_twice(bridge, socket, wire, openclaw
     mark, resumable = marker(), marker()
     streaming = ask(socket, f"{resumable} [[slow 900]]", "streaming")
     await socket.event(type="delta", sessionId="streaming")
+    (alice,) = await sign_in(bridge, "alice")
+    restricted = ask(alice, "[[slow 900]]")
+    await alice.event(type="delta")
     unheard = ask(socket, f"{mark} [[slow 10]]", "unheard")
     await socket.event(type="delta", sessionId="unheard")
     wire.cut(stay_down=True)
@@ -138,13 +141,15 @@ async def test_a_gateway_crash_runs_nothing_twice(bridge, socket, wire, openclaw
     await openclaw.come_back()
 
     assert (await unheard)["output"].strip() == ticks(10)
-    assert [(await turn)["status"] for turn in (cut_off, streaming)] == ["interrupted"] * 2
+    assert [(await turn)["status"] for turn in (cut_off, streaming, restricted)] == [
+        "interrupted"
+    ] * 3
     settled = await socket.call("approval.get", approvalId=approval["approvalId"])
     assert settled["status"] == "cancelled"
     await gateway_session(onlooker, wire, hasActiveRun=False, archived=True)
     await eventually(lambda: openclaw.reported("restart recovery startup complete"))
     await gateway_session(onlooker, wire, hasActiveRun=False)
-    assert (len(wire.calls("chat.send")), len(model.requests(mark))) == (3, 1)
+    assert (len(wire.calls("chat.send")), len(model.requests(mark))) == (4, 1)
     # The gateway may get as far as one more request before its resumed run is stopped.
     keys = [call["sessionKey"] for call in wire.calls("chat.send")]
     assert (await relay(onlooker, "sessions.describe", key=keys[1]))["payload"]["session"][
@@ -152,5 +157,7 @@ async def test_a_gateway_crash_runs_nothing_twice(bridge, socket, wire, openclaw
     ]
     assert len(model.requests(resumable)) <= 2
     assert not made.exists()
+    assert (await ask(alice, "[[say again]]"))["output"] == "again"
+    assert wire.calls("chat.send")[-1]["sessionKey"] not in keys
     assert (await ask(socket, "[[say again]]", "cut-off"))["output"] == "again"
     assert "context_rebuilt" in statuses(socket.events)

@@ -6,16 +6,11 @@ import json
 
 import pytest
 
-from tests.gateway.support import ask, marker, relay, shell
+from tests.gateway.support import PIXEL, ask, marker, relay, shell
 from tests.support.openclaw import THOUGHT
 from tests.support.rpc import eventually, statuses, text_of
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(400)]
-
-PIXEL = (
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmM"
-    "IQAAAABJRU5ErkJggg=="
-)
 
 
 def tools(events):

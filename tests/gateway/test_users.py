@@ -7,14 +7,10 @@ import stat
 import pytest
 
 from compat.gateway.views import HARMLESS
-from tests.gateway.support import ask, health, marker, relay, shell
+from tests.gateway.support import ask, health, marker, relay, shell, sign_in
 from tests.support.rpc import eventually, request, sse_messages, text_of
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(400)]
-
-
-async def sign_in(bridge, *names):
-    return [await bridge.connect(await bridge.add_user(name)) for name in names]
 
 
 def pushed(socket, event):
@@ -53,7 +49,7 @@ async def test_two_users_each_see_only_their_own_runs(bridge, openclaw):
 
 async def test_an_approval_goes_only_to_the_user_whose_run_asked(bridge):
     alice, bob = await sign_in(bridge, "alice", "bob")
-    await bob.call("gateway.connect")
+    assert (await bob.call("gateway.connect"))["snapshot"]["mainSessionKey"] == ""
     mark = marker()
     turn = ask(alice, shell(f"touch {mark}"))
     await alice.pending_approval()
@@ -69,7 +65,7 @@ async def test_only_admins_call_the_rest_and_turns_get_none_of_their_power(bridg
     for method in ("config.get", "exec.approvals.get", "device.pair.list"):
         assert (await relay(alice, method))["error"]["code"] == "FORBIDDEN"
         assert (await relay(socket, method))["ok"]
-        assert len(wire.calls(method)) == 1 + (method == "config.get")
+        assert len(wire.calls(method)) == 1
     assert (await relay(socket, "no.such.method"))["error"]["code"] == "INVALID_REQUEST"
     assert "operator.admin" not in (await alice.call("gateway.connect"))["auth"]["scopes"]
 

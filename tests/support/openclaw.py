@@ -65,7 +65,8 @@ class Model(ModelStub):
 class OpenClaw:
     """Its configuration leaves approvals at the gateway's default, in which nothing asks."""
 
-    def __init__(self, root, model_url):
+    def __init__(self, root, model_url, **environ):
+        self._environ = environ
         self.root = root
         self.workspace = root / "workspace"
         self.port = free_port()
@@ -121,7 +122,7 @@ class OpenClaw:
         with output.open("w") as out:
             self._process = subprocess.Popen(
                 ["node", tools / "openclaw/node_modules/openclaw/openclaw.mjs", "gateway"],
-                env=environ,
+                env=environ | self._environ,
                 cwd=self.root,
                 stdin=subprocess.DEVNULL,
                 stdout=out,
