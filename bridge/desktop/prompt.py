@@ -9,6 +9,8 @@ _EXECUTION = "Execution context:"
 _FULL_ACCESS = "- permission: full-access"
 # These name the client's own directories and choices, which would only mislead an agent here.
 _NOT_FOR_AGENTS = (_OPENING, _EXECUTION)
+# Other blocks use this label from the opening one for the place where files belong.
+_WORKSPACE = "currentTaskWorkspace"
 
 
 class AppPrompt(NamedTuple):
@@ -32,4 +34,6 @@ def read_prompt(prompt: str) -> AppPrompt:
         if block not in _NOT_FOR_AGENTS:
             kept.append(line)
         full_access = full_access or (block, line) == (_EXECUTION, _FULL_ACCESS)
+    if any(_WORKSPACE in line for line in kept):
+        kept.insert(0, f"{_WORKSPACE}: your working directory")
     return AppPrompt(prompt[divide.end() :], "\n".join(kept), full_access)

@@ -1,7 +1,5 @@
 """The methods as the app calls them."""
 
-from contextlib import suppress
-
 import msgspec
 
 from bridge.desktop import turns
@@ -18,6 +16,7 @@ from contract.settings import DesktopSettings
 from contract.turns import Turn, TurnStatus
 from contract.wire import Json, Name, Params
 from orchestrator.core import Orchestrator
+from orchestrator.gateways import default_agents
 
 # The app pauses two seconds between polls. Holding one briefly gets a short answer to it sooner.
 POLL_HOLD_SECONDS = 1.5
@@ -70,6 +69,10 @@ def offer_gateway(found: Capabilities, desktop: DesktopSettings) -> None:
 
 async def _turn(request: Request, app: AppTurnParams) -> Json:
     """A gateway turn is answered with a handle at once, and an agent turn with its result."""
+    if app.agent_id and app.target == "gateway":
+        defaults = default_agents(request.core.catalog, request.caller)
+        if app.agent_id not in defaults:
+            return turns.no_such_agent(defaults)
     sessions = request.core.sessions
     params, execution = turns.translate(app, request.id, request.core.settings.desktop)
     admitted, turn = await sessions.admit(request.caller, params, execution)
@@ -113,11 +116,8 @@ async def _run(request: Request, run: RunParams, patience: float) -> Turn:
 
 
 async def _cancel_task(request: Request, run: RunParams) -> Json:
-    """Early in a turn, the app's Stop still names the run before it."""
-    cancel = CancelParams(run.app_thread_key, turn_id=run.run_id)
-    with suppress(BridgeError):
-        if (await _run(request, run, 0)).status.is_final:
-            cancel.turn_id = None
+    """Stop is for the whole thread. The run that it names may have ended, or be queued."""
+    cancel = CancelParams(run.app_thread_key, clear_queue=True)
     cancelled = (await request.core.sessions.cancel(request.caller, cancel)).cancelled
     return {"accepted": True, "cancelled": cancelled, "runId": run.run_id}
 

@@ -1,7 +1,7 @@
 """The app's requests as ordinary turns, and ordinary turns as the app reads them. Pure rules."""
 
 import hashlib
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from msgspec.structs import replace
@@ -33,6 +33,9 @@ _WHERE_TO_APPROVE = (
 )
 
 
+NameOrBlank = Annotated[str, msgspec.Meta(max_length=256, pattern=r"^[^\x00-\x1f\x7f]*$(?!\n)")]
+
+
 class NamedFile(Params):
     name: str = ""
 
@@ -51,7 +54,9 @@ class AppTurnParams(Params, kw_only=True):
     provider: str = ""
     execution_target: str = ""
     routing: RoutingParams = msgspec.field(default_factory=RoutingParams)
-    thinking: Name | None = None
+    # Empty means unset, in both.
+    thinking: NameOrBlank | None = None
+    agent_id: NameOrBlank | None = None
     selected_skills: list[str] = []
     attachments: list[NamedFile] = []
     inline_attachments: list[InlineAttachment] = []
@@ -87,7 +92,7 @@ def translate(
         routing=routing,
         permission="full" if prompt.full_access and not forged else None,
         wait=False,
-        thinking=app.thinking,
+        thinking=app.thinking or None,
         selected_skills=app.selected_skills,
         inline_attachments=app.inline_attachments,
         idempotency_key=_retry_key(app, request_id),
@@ -96,6 +101,8 @@ def translate(
         workspace=desktop.workspace,
         scratch_permission="edit",
         approval_patience=APPROVAL_SECONDS,
+        may_switch=True,
+        stops_together=True,
         briefing=prompt.briefing,
     )
     return params, execution
@@ -107,6 +114,16 @@ def _retry_key(app: AppTurnParams, request_id: object) -> str | None:
         return None
     sent = msgspec.json.encode([request_id, app.app_thread_key, app.target, app.task_prompt])
     return f"app-{hashlib.sha256(sent).hexdigest()}"
+
+
+def no_such_agent(defaults: set[str]) -> Json:
+    """A final result, with the code after which the app starts its next turn afresh."""
+    names = ", ".join(sorted(defaults))
+    error = (
+        f"The bridge runs tasks only on the gateway's default agent ({names})."
+        " Choose that one, or none, and send the task again."
+    )
+    return {"success": False, "status": "failed", "code": "GATEWAY_TASK_REJECTED", "error": error}
 
 
 def handle(run_id: str, thread_key: str, session_key: str) -> Json:

@@ -101,12 +101,78 @@ async def test_a_queued_run_says_running_and_finished_runs_stay_as_they_were(bri
     second = await app.call(variant("gateway-message"))
     waiting = await app.poll(second)
     assert (waiting["status"], is_handle(waiting)) == ("running", True)
-    await app.poll(first, "tasks-cancel")
+    await bridge.post("session.cancel", sessionId=THREAD, turnId=first["runId"])
     done = await app.follow(second)
     await app.turn(variant("gateway-message"))
     await bridge.restart()
     assert await app.poll(second) == done
     assert (await app.poll(first))["status"] == "cancelled"
+
+
+@pytest.mark.parametrize("named", [0, 1, None])
+async def test_stop_ends_the_running_turn_and_the_queue(bridge, app, named):
+    runs = [await app.call(variant("gateway-message", UNTIL_CANCELLED)) for _ in range(3)]
+    await prompted(bridge)
+    if named is None:
+        await app.call(variant("session-cancel", sessionId=THREAD, threadId=THREAD))
+    else:
+        await app.poll(runs[named], "tasks-cancel")
+    assert [(await app.poll(run))["status"] for run in runs] == ["cancelled"] * 3
+    assert len(bridge.received("session/prompt")) == 1
+
+
+async def test_a_thread_moves_with_its_target_and_keeps_its_context(app):
+    await app.turn(variant("gateway-start", "pineapple"))
+    for name, provider in [("agent-message", "alpha"), ("gateway-message", "scripted")]:
+        result = await app.turn(variant(name))
+        assert (result["resolvedProviderId"], "pineapple" in result["output"]) == (provider, True)
+
+
+async def test_a_thread_follows_a_change_of_the_desktop_provider(bridge, app):
+    await app.turn(variant("gateway-start", "pineapple"))
+    bridge.configure(desktop={"provider": "alpha"}, providers={"alpha": scripted()})
+    await bridge.restart()
+    result = await app.turn(variant("gateway-message"))
+    assert (result["resolvedProviderId"], "pineapple" in result["output"]) == ("alpha", True)
+
+
+async def test_blank_choices_are_no_choices(app):
+    for agent in ("", "main"):
+        assert shown(await app.turn(variant("gateway-start", thinking="", agentId=agent)))[0]
+
+
+async def test_another_gateway_agent_is_refused_and_not_replaced(bridge, app):
+    result = await app.turn(variant("gateway-start", agentId="research"))
+    succeeded, text = shown(result)
+    assert not succeeded and "default agent (main)" in text
+    assert (result["code"], bridge.received("session/prompt")) == ("GATEWAY_TASK_REJECTED", [])
+
+
+async def test_a_block_that_refers_to_the_workspace_is_told_which_it_is(app):
+    body = variant("gateway-start")
+    block = "Builtin plugins:\n- slides: write into currentTaskWorkspace\nUser request:"
+    body["params"]["taskPrompt"] = body["params"]["taskPrompt"].replace("User request:", block)
+    result = await app.turn(body)
+    told = "\ncurrentTaskWorkspace: your working directory\nBuiltin plugins:"
+    assert f"Working directory: {result['remoteWorkingDirectory']}{told}" in result["output"]
+
+
+async def test_the_log_panel_shows_users_only_what_is_about_them(spawn_bridge):
+    bridge = await spawn_bridge(desktop={"provider": "scripted"})
+    admin, alice = App(bridge), App(bridge, await bridge.add_user("alice"))
+    runs = [(await app.turn(variant("gateway-start")))["runId"] for app in (admin, alice)]
+
+    async def log(app):
+        return (await app.call(variant("system-logs")))["bridgeLogs"]
+
+    async def has_both():
+        text = "".join(await log(admin))
+        return all(run in text for run in runs)
+
+    await eventually(has_both)
+    hers = await log(alice)
+    assert runs[1] in "".join(hers)
+    assert all("user='alice'" in line for line in hers)
 
 
 async def test_a_run_is_cancelled_from_the_moment_of_stop(bridge, app):

@@ -83,8 +83,6 @@ async def check_stopping(replay):
 
 
 async def check_agent_turns(replay):
-    # The recordings use one thread for both targets, and a session keeps its provider.
-    await replay.app.bridge.post("session.delete", sessionId="draft:100-1")
     for name, words in [("agent-start", "Say hello."), ("agent-message", "Again.")]:
         replay.app.notifications.clear()
         result = await replay.call(name)
