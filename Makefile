@@ -22,7 +22,7 @@ PIN_stdio-to-ws := stdio-to-ws@0.2.0
 
 STAMPS := $(TOOLS)/stamps
 
--include mk/*.mk
+include .ci/make/*.mk
 
 .PHONY: run test test-all test-real test-packaging tools lint bench constraints
 .DEFAULT_GOAL := run
@@ -31,9 +31,9 @@ run: $(VENV)/runtime.stamp
 	@$(BIN)/acp-bridge serve $(ARGS)
 
 test: $(VENV)/dev.stamp
-	$(PYTEST) --numprocesses=auto --maxprocesses=8 $(ARGS)
+	$(PYTEST) --numprocesses=4 $(ARGS)
 
-test-all: test test-packaging test-real
+test-all: test test-postgres test-packaging test-real
 
 # These install from the package index, so they cannot run offline.
 test-packaging: $(VENV)/dev.stamp
@@ -41,7 +41,7 @@ test-packaging: $(VENV)/dev.stamp
 
 # One file: make test-real ARGS=tests/path/test_name.py
 test-real: tools
-	$(OFFLINE) $(PYTEST) -m real $(ARGS)
+	$(OFFLINE) $(PYTEST) -m real --numprocesses=2 --dist=loadfile $(ARGS)
 
 tools: $(VENV)/dev.stamp $(TEST_TOOLS:%=$(STAMPS)/%)
 

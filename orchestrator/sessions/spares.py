@@ -124,7 +124,7 @@ class Spare:
         self.starting.cancel()
         await asyncio.wait([self.starting])
         if not self.starting.cancelled() and self.starting.exception() is None:
-            await self.starting.result().close()
+            await self.starting.result().discard()
 
 
 class Spares:

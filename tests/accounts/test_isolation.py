@@ -13,6 +13,7 @@ SECRET = "only-alice-may-read-this"
 FILLERS = {"taskPrompt": "hi", "decision": "allow", "toUser": "mallory", "title": "t", "offset": 1}
 FILLERS |= {"method": "health", "revision": 1, "task": {"taskPrompt": "hi"}, "everySeconds": 3600}
 FILLERS |= {"after": 0, "status": "all", "command": "ls", "includeArtifacts": True}
+FILLERS |= {"terminalId": "t"}
 # These make the second user's own session, under the same id, so they come last.
 CREATING = ("session.start", "session.message")
 

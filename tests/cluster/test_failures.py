@@ -29,7 +29,7 @@ async def test_when_a_node_dies_its_turn_is_interrupted_and_its_queue_moves(clus
     await socket.turn("remember this", **here)
     cut = await socket.turn(script("say(ask())"), wait=False)
     approval = await watcher.pending_approval()
-    queued = await watcher.turn("what was it?", wait=False)
+    queued = await watcher.turn(script("say(state['prompt'])"), wait=False)
     await owner.kill()
     died = datetime.now(UTC)
 

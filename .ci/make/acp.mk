@@ -4,7 +4,7 @@ TEST_TOOLS += npm-acp-sdk npm-acpx nginx
 PIN_acp-sdk := @agentclientprotocol/sdk@2.14.0 ws@8.18.3
 PIN_acpx := acpx@0.19.1
 
-$(STAMPS)/npm-acp-sdk $(STAMPS)/npm-acpx: mk/acp.mk
+$(STAMPS)/npm-acp-sdk $(STAMPS)/npm-acpx: .ci/make/acp.mk
 
 # The machine's own nginx, or conda-forge's.
 $(STAMPS)/nginx:
