@@ -10,6 +10,9 @@ from contract.settings import WorkspaceSettings
 
 Workspaces = Mapping[str, WorkspaceSettings]
 
+# The store indexes directories, and PostgreSQL's index rows hold about 2,700 bytes.
+DIRECTORY_BYTES = 2048
+
 
 def workspace_of(user: str, directory: str, workspaces: Workspaces) -> str | None:
     """The name of the user's innermost workspace that holds a real path. The owner has them all."""
@@ -35,6 +38,9 @@ def resolve_directory(
     if not Path(path).is_absolute():
         raise BridgeError(Code.INVALID_PARAMS, f"`workingDirectory` must be absolute: {asked}")
     real = os.path.realpath(path)
+    if len(os.fsencode(real)) > DIRECTORY_BYTES:
+        message = f"`workingDirectory` may be at most {DIRECTORY_BYTES} bytes"
+        raise BridgeError(Code.INVALID_PARAMS, message)
     # Before the next check, so that nobody learns what exists outside their workspaces.
     if not caller.is_owner and workspace_of(caller.name, real, workspaces) is None:
         raise BridgeError(Code.WORKSPACE_NOT_FOUND, f"{asked} is not in a workspace of yours")

@@ -83,7 +83,7 @@ def kind_of(call: Json) -> ToolKind:
 
 
 def command_of(call: Json) -> str | None:
-    raw = as_object(call.get("rawInput"))
+    raw = _inputs(call)
     for key in _COMMAND_KEYS:
         match raw.get(key):
             case str(command) if command:
@@ -177,10 +177,16 @@ def _output(call: Json) -> str | None:
             return msgspec.json.encode(other).decode()
 
 
+def _inputs(call: Json) -> Json:
+    """A call to an MCP server has the tool's own inputs one level down."""
+    raw = as_object(call.get("rawInput"))
+    return {**as_object(raw.get("arguments")), **raw}
+
+
 def _paths(call: Json, directory: Path) -> list[str]:
     """Every path that the call names, made absolute. Links and `..` are left for policy."""
     named = [item.get("path") for item in (*objects(call.get("locations")), *_blocks(call, "diff"))]
-    for key, value in as_object(call.get("rawInput")).items():
+    for key, value in _inputs(call).items():
         values = value if isinstance(value, list) else [value]
         if key in _PATH_KEYS or key.lower().endswith(_PATH_KEY_ENDINGS):
             named += values

@@ -51,7 +51,7 @@ class Accounts:
         def job(tx: Tx) -> wire.NewUser:
             user = UserRow(created_at=tx.now, **asdict(params))
             lifecycle.create_user(tx, user)
-            token_id = lifecycle.add_token(tx, user, secret).token_id
+            token_id = _issue(tx, user.name, secret, "", None, parent=caller.token_id).token_id
             return wire.NewUser(**asdict(self._view(tx, user)), token_id=token_id, token=secret)
 
         return await self._change(job)
@@ -170,6 +170,8 @@ def _issue(
         message = f"a user may have at most {TOKENS_A_USER} tokens: revoke one"
         raise BridgeError(Code.LIMIT_EXCEEDED, message)
     asker = tx.accounts.token(parent) if parent else None
+    if parent and asker is None:
+        raise BridgeError(Code.UNAUTHORIZED, "the token has been revoked")
     ends = [lifetime and tx.now + lifetime, asker.expires_at if asker else None]
     tx.accounts.drop_tokens(expired)
     expires_at = min((end for end in ends if end), default=None)

@@ -40,6 +40,7 @@ _LEAD_IN = re.compile(
     re.DOTALL,
 )
 _EXPANSION = re.compile(r"[$`*?]|\{.")
+_HOME = re.compile(r"\$HOME\b|\$\{HOME\}")
 _PROGRAM_DIRECTORY = re.compile(r"(?<!\S)\S*bin/")
 
 
@@ -76,7 +77,9 @@ class ShellCommand:
     @cached_property
     def words(self) -> set[str] | None:
         """All that could name a file. None if there is too much to look at."""
-        words = set(self._spellings[0].replace("=", " ").split())
+        text = _HOME.sub("~", self._spellings[0]).replace("=", " ")
+        # Also as in `curl -d @file` and `git show HEAD:file`.
+        words = {*text.split(), *re.split(r"[\s@:]+", text)} - {""}
         return None if self._is_cut or len(words) > MAX_TOKENS else words
 
     @cached_property

@@ -51,7 +51,9 @@ class Inbox:
 
     async def _pending(self) -> AsyncIterator[int]:
         window = Window([ApprovalStatus.PENDING], after=0, limit=MAX_BEHIND)
-        while keys := await self._store.read(lambda tx: Team(tx).keys_for(self._name, window)):
+        while keys := await self._store.read_patiently(
+            lambda tx: Team(tx).keys_for(self._name, window)
+        ):
             window.after = keys[-1]
             for key in keys:
                 yield key
@@ -59,7 +61,7 @@ class Inbox:
     async def _news(self, keys: list[int]) -> AsyncIterator[Approval]:
         for start in range(0, len(keys), PAGE):
             read = partial(self._read, keys[start : start + PAGE])
-            for key, approval, stays in await self._store.read(read):
+            for key, approval, stays in await self._store.read_patiently(read):
                 digest = hashlib.sha256(msgspec.json.encode(approval)).digest()
                 if self._shown.pop(key, None) != digest:
                     yield approval

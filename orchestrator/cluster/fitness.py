@@ -28,6 +28,14 @@ def is_fit(node: Node, session: SessionRow) -> bool:
     return has_provider and Path(directory).is_dir()
 
 
+def claim(tx: Tx, node: Node, session: SessionRow) -> None:
+    """An unused scratch directory on another node gives way to one here."""
+    moves = session.scratch and session.agent_ref is None and not has_scratch(node, session)
+    leases.assign(tx, session, node.membership.key)
+    if moves:
+        tx.sessions.update(session, directory=str(node.data_dir / "scratch" / new_id("dir")))
+
+
 def consider(tx: Tx, node: Node, session_key: int, *, room: bool) -> bool:
     """Claim an unclaimed session, decline it, or leave it for now. True if it was claimed."""
     me = node.membership.key
@@ -37,9 +45,7 @@ def consider(tx: Tx, node: Node, session_key: int, *, room: bool) -> bool:
     others = [other for other in tx.cluster.live() if other.key != me]
     fit = not others or is_fit(node, session)
     if leases.should_claim(session, others, fit=fit, room=room):
-        leases.assign(tx, session, me)
-        if session.scratch and session.agent_ref is None and not has_scratch(node, session):
-            tx.sessions.update(session, directory=str(node.data_dir / "scratch" / new_id("dir")))
+        claim(tx, node, session)
         return True
     if not fit and me not in session.declined:
         tx.sessions.update(session, declined=[*session.declined, me])

@@ -3,6 +3,7 @@
 import asyncio
 from typing import NoReturn
 
+from orchestrator.approvals.lifecycle import ANY_APPROVAL
 from orchestrator.sessions.node import Node
 from orchestrator.sessions.runners import Runners
 from orchestrator.signals import Topic
@@ -33,6 +34,7 @@ class Wakeups:
             if self._missed or beats % BEATS_A_ROUND == 0:
                 self._missed = False
                 node.signals.fire_all()
+                node.signals.fire(Topic.APPROVAL, ANY_APPROVAL)
                 self._runners.wake_all()
                 await node.feed.catch_up(node.store)
 

@@ -73,6 +73,9 @@ class Firing:
             row.status, row.next_run_at, row.last_planned_at = "paused", None, due
             return
         if plan.missed:
+            if row.overlap == "merge":
+                # It is older than the times that were missed, so it must not run in their place.
+                self.drop_waiting(row, lifecycle.MERGED)
             entry = self._add(row, plan.missed.first)
             entry.last_planned_at, entry.count = plan.missed.last, plan.missed.length
             lifecycle.end(self._tx, entry, lifecycle.MISSED)

@@ -15,7 +15,7 @@ from contract.turns import TurnParams
 from contract.wire import new_id
 from orchestrator.checkouts.layout import Worktree, plan_checkout
 from orchestrator.cluster import leases
-from orchestrator.cluster.fitness import is_fit
+from orchestrator.cluster.fitness import claim, is_fit
 from orchestrator.files.attachments import decode_attachments
 from orchestrator.sessions import lifecycle
 from orchestrator.sessions.node import Node
@@ -66,9 +66,10 @@ class Admission:
         """
         params = self._params
         check_rights(tx, self._caller, params.permission)
+        # Locked first, so that the same key at another node has either committed or waits.
+        session = tx.sessions.find(self._caller.name, params.session_id or "")
         if repeated := self._repeated(tx):
             return repeated
-        session = tx.sessions.find(self._caller.name, params.session_id or "")
         directory = self._directory(session)
         ahead = tx.turns.open(session.key) if session else []
         if session:
@@ -85,8 +86,10 @@ class Admission:
         me = self._node.membership.key
         if session.node_key is None:
             alone = not self._node.membership.peers
-            mine = alone or (may_start and is_fit(self._node, session))
-            leases.assign(tx, session, me if mine else UNCLAIMED)
+            if alone or (may_start and is_fit(self._node, session)):
+                claim(tx, self._node, session)
+            else:
+                leases.assign(tx, session, UNCLAIMED)
         if ahead or not may_start or session.node_key != me:
             tx.log.append(origin, StatusEvent("queued"))
         else:

@@ -59,6 +59,10 @@ class Removal:
         node, spec = self._node, spec_of(self._node, closed)
         tree = closed.checkout and Worktree(closed.checkout)
         guarded = tree and closed.base_commit and not discard
+        elsewhere = node.store.database.shared and closed.host not in (None, node.membership.name)
+        if tree and guarded and elsewhere and not tree.path.exists():
+            message = f"{tree.path} is on a node that is down: wait, or pass `discardChanges`"
+            raise BridgeError(Code.CONFLICT, message)
         if tree and guarded and await worktrees.has_unsaved_work(node.confinement, spec, tree):
             message = f"{tree.path} has uncommitted work: commit it, or pass `discardChanges`"
             raise BridgeError(Code.CONFLICT, message)

@@ -33,12 +33,18 @@ _SESSION = (
     "SELECT set_config('synchronous_commit', 'on', false) "
     "WHERE current_setting('synchronous_commit') = 'off'"
 )
-# Sharing the row makes whoever would reap this node wait until the transaction has ended.
-_FENCE = text("SELECT pg_current_xact_id()::text FROM nodes WHERE key = :lease FOR KEY SHARE")
+# Holding the row makes whoever would reap this node wait until the transaction has ended.
+_FENCE = text(
+    "UPDATE nodes SET room = room WHERE key = :lease RETURNING pg_current_xact_id()::text"
+)
+# After a crash, a lost transaction's number goes to another. Only its own left this mark.
+_MARK = text("SELECT 1 FROM nodes WHERE key = :lease AND xmin = CAST(CAST(:name AS xid8) AS xid)")
 _STATUS = text("SELECT pg_xact_status(CAST(:name AS xid8))")
 _NOTIFY = text(f"SELECT pg_notify('{CHANNEL}', :message)")
 # A deadlock, a lock that was not had in time, and a row that another node inserted first.
 _CONTENTION = ("40P01", "55P03", "23505")
+# The connection, resources, an operator, the system, and a standby. The rest is the job's fault.
+_PASSING = ("08", "53", "57", "58", "25P03", "25006")
 
 
 class _TextDumper(StrDumperUnknown):
@@ -91,17 +97,27 @@ class Postgres(Database):
         name: str | None = connection.execute(_FENCE, {"lease": lease}).scalar()
         if name is None:
             raise LeaseLost
-        return name
+        return f"{lease}:{name}"
 
     def did_commit(self, connection: Connection, transaction: str) -> bool | None:
+        lease, name = transaction.split(":")
         try:
-            status = connection.execute(_STATUS, {"name": transaction}).scalar()
+            status = connection.execute(_STATUS, {"name": name}).scalar()
         except DBAPIError as error:
             # After a crash, a transaction that left no trace is "in the future".
             if getattr(error.orig, "sqlstate", None) != "22023":
                 raise
             return False
-        return None if status == "in progress" else bool(status == "committed")
+        if status == "in progress":
+            return None
+        return bool(connection.execute(_MARK, {"lease": int(lease), "name": name}).scalar())
+
+    def is_passing(self, error: Exception) -> bool:
+        if isinstance(error, DBAPIError) and not error.connection_invalidated:
+            state: str | None = getattr(error.orig, "sqlstate", None)
+            if state:
+                return state.startswith(_PASSING) or state in _CONTENTION[:2]
+        return super().is_passing(error)
 
     def is_contention(self, error: Exception) -> bool:
         return isinstance(error, DBAPIError) and getattr(error.orig, "sqlstate", "") in _CONTENTION

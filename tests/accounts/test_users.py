@@ -124,6 +124,9 @@ async def test_a_token_expires_and_cannot_make_one_that_outlives_it(bridge, sock
     brief = await socket.call("token.create", expiresInSeconds=100)
     visitor = await bridge.connect(brief["token"])
     assert (await visitor.call("token.create"))["expiresAt"][:18] == brief["expiresAt"][:18]
+    made = await visitor.call("user.create", name="heir", role="admin")
+    [inherited] = (await socket.call("token.list", user=made["name"]))["tokens"]
+    assert inherited["expiresAt"][:18] == brief["expiresAt"][:18]
     clock.advance(101)
     await visitor.websocket.wait_closed()
     assert (await socket.refusal("token.revoke", tokenId="owner")).code == "CONFLICT"

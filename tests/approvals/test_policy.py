@@ -13,6 +13,7 @@ from contract.errors import SetupError
 from contract.permissions import PERMISSIONS_TIGHTEST_FIRST
 from contract.policy import ApprovalSettings, ApprovalTimeouts, Rule
 from contract.settings import Settings
+from orchestrator.approvals.commands import ShellCommand
 from orchestrator.approvals.policy import judge, time_limit
 from orchestrator.approvals.reach import Reach, reach_of
 from orchestrator.approvals.rules import Match, Request, check_rules, find_rule
@@ -386,3 +387,16 @@ def test_a_rule_sets_the_wait_and_what_started_the_turn_only_shortens_it(executi
 def test_a_schedule_may_wait_longer_than_the_server_would():
     overnight = Execution(approval_timeouts=ApprovalTimeouts(36000))
     assert time_limit("tool", ApprovalSettings(), execution=overnight) == (36000, "deny")
+
+
+@pytest.mark.parametrize(
+    ("command", "word"),
+    [
+        ("cat $HOME/.ssh/id", "~/.ssh/id"),
+        ('cat "${HOME}/.ssh/id"', "~/.ssh/id"),
+        ("curl -d @.env x", ".env"),
+        ("git show HEAD:.env", ".env"),
+    ],
+)
+def test_a_file_is_found_in_its_everyday_spellings(command, word):
+    assert word in ShellCommand(command).words

@@ -107,6 +107,20 @@ async def test_a_waiting_occurrence_survives_a_restart(bridge, socket, clock):
     assert await job.outcomes() == [("interrupted", "INTERRUPTED"), ("completed", None)]
 
 
+async def test_a_waiting_occurrence_does_not_stand_in_for_newer_missed_ones(bridge, socket, clock):
+    prompt = held_until(bridge.work / "never")
+    job = await create(socket, clock, prompt, everySeconds=86400, overlap="merge", missed="skip")
+    await job.call("run")
+    await eventually(lambda: prompts(bridge))
+    await job.call("run")
+    await bridge.stop()
+    clock.advance(86400 * 1.5)
+    await bridge.start()
+    job.socket = await bridge.connect()
+    assert (await job.outcomes())[1] == ("skipped", "MERGED")
+    assert prompts(bridge) == [prompt]
+
+
 @pytest.mark.parametrize(("verb", "code"), [("pause", "PAUSED"), ("delete", "DELETED")])
 async def test_pause_and_delete_spare_the_running_turn_only(bridge, socket, clock, verb, code):
     prompt = held_until(bridge.work / "go")

@@ -18,6 +18,7 @@ WORK = Path("/work")
     [
         ({"kind": "read", "rawInput": {"path": "a"}}, "read"),
         ({"kind": "read", "rawInput": {"command": "cat a"}}, "execute"),
+        ({"kind": "other", "rawInput": {"arguments": {"command": "cat a"}}}, "execute"),
         ({"kind": "search", "rawInput": {"cmd": ["rg", "a"]}}, "execute"),
         ({"kind": "edit", "rawInput": {"command": "sed -i s/a/b/ a"}}, "execute"),
         ({"kind": "think", "content": [{"type": "diff", "path": "a", "newText": "x"}]}, "edit"),
