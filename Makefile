@@ -24,16 +24,19 @@ STAMPS := $(TOOLS)/stamps
 
 include .ci/make/*.mk
 
-.PHONY: run test test-all test-real test-packaging tools lint bench constraints
+.PHONY: run test test-slow test-all test-real test-packaging tools lint bench constraints
 .DEFAULT_GOAL := run
 
 run: $(VENV)/runtime.stamp
 	@$(BIN)/acp-bridge serve $(ARGS)
 
 test: $(VENV)/dev.stamp
-	$(PYTEST) --numprocesses=4 $(ARGS)
+	$(PYTEST) --numprocesses=4 -m "not (slow or real or packaging)" $(ARGS)
 
-test-all: test test-postgres test-packaging test-real
+test-slow: $(VENV)/dev.stamp
+	$(PYTEST) --numprocesses=3 -m "slow and not (real or packaging)" $(ARGS)
+
+test-all: test test-slow test-postgres test-packaging test-real
 
 # These install from the package index, so they cannot run offline.
 test-packaging: $(VENV)/dev.stamp

@@ -26,7 +26,26 @@ def pytest_addoption(parser):
     )
 
 
+# These start the bridge or its command line as a program, or run long histories.
+SLOW = (
+    "tests/acp/test_stdio.py",
+    "tests/approvals/test_machine.py",
+    "tests/cli/test_approval.py",
+    "tests/cli/test_commands.py",
+    "tests/cli/test_run.py",
+    "tests/cli/test_schedule.py",
+    "tests/compat/process/test_orphans.py",
+    "tests/operations/test_session_commands.py",
+    "tests/remote/test_bridge.py",
+    "tests/server/test_startup.py",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.nodeid.startswith(SLOW) or "spawn_bridge" in item.fixturenames:
+            item.add_marker("slow")
     if config.getoption("--postgres"):
         items[:] = [item for item in items if not item.get_closest_marker("sqlite")]
 
