@@ -73,6 +73,7 @@ def crash(start_bridge, tmp_path):
     return after_crash
 
 
+@pytest.mark.sqlite
 async def test_a_crash_after_recording_runs_the_turn_once(start_bridge, clock, crash, tmp_path):
     bridge = await start_bridge(runtime={"max_live": 1})
     socket = await bridge.connect()
@@ -86,6 +87,7 @@ async def test_a_crash_after_recording_runs_the_turn_once(start_bridge, clock, c
     assert (prompts(bridge) + prompts(again)).count("hello") == 1
 
 
+@pytest.mark.sqlite
 async def test_a_crash_during_the_turn_interrupts_it_for_good(bridge, socket, clock, crash):
     job = await create(socket, clock, held_until(bridge.work / "never"))
     await job.tick()
@@ -97,6 +99,7 @@ async def test_a_crash_during_the_turn_interrupts_it_for_good(bridge, socket, cl
     assert prompts(again) == []
 
 
+@pytest.mark.sqlite
 async def test_a_crash_after_the_turn_repeats_nothing(bridge, socket, clock, crash):
     job = await create(socket, clock)
     await job.tick()

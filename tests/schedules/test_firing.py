@@ -139,6 +139,7 @@ async def test_deleting_the_session_cancels_the_occurrence(bridge, socket, clock
     assert await job.outcomes() == [("cancelled", "CANCELLED")]
 
 
+@pytest.mark.sqlite
 async def test_it_runs_with_the_rights_that_its_owner_has_when_it_fires(
     start_bridge, clock, tmp_path
 ):

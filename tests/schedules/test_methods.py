@@ -136,6 +136,7 @@ async def test_lists_come_in_pages_and_a_user_has_a_limit(start_bridge, clock):
     ]
 
 
+@pytest.mark.sqlite
 async def test_history_is_bounded_but_keeps_a_fresh_idempotency_key(start_bridge, clock):
     bridge = await start_bridge(schedules={"history": 2, "keep_deleted": DAY})
     set_clock(clock, START)
