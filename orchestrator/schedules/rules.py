@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import cache, lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -112,7 +113,8 @@ def instant_of(param: str, value: datetime, zone: str | None) -> float:
 
 def _spans(rule: Rule, after: float) -> Iterator[Span]:
     if rule.cron is not None:
-        yield from _cron(rule.cron, rule.zone).spans(after)
+        spans = _cron(rule.cron, rule.zone).spans(after)
+        yield from takewhile(lambda span: span.base < _END, spans)
     elif rule.every is not None:
         steps = max((int(after) - rule.anchor) // rule.every + 1, 0)
         if times := range(rule.anchor + steps * rule.every, _END, rule.every):

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from tests.schedules.support import DAY, HOUR, create, prompts, seconds, set_clock, stamp, stored
 from tests.support.rpc import eventually
 
@@ -159,3 +161,9 @@ async def test_history_is_bounded_but_keeps_a_fresh_idempotency_key(start_bridge
     clock.advance(2 * DAY)
     await bridge.restart()
     await eventually(lambda: not stored(bridge, "SELECT * FROM occurrences"))
+
+
+async def test_a_preview_stops_at_the_end_of_the_calendar(socket):
+    rule = {"cron": "0 0 29 2 *", "timezone": "UTC", "after": "8990-01-01T00:00:00Z"}
+    preview = await socket.call("schedule.preview", count=1000, **rule)
+    assert len(preview["times"]) == 2
