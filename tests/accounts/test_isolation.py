@@ -13,7 +13,6 @@ SECRET = "only-alice-may-read-this"
 FILLERS = {"taskPrompt": "hi", "decision": "allow", "toUser": "mallory", "title": "t", "offset": 1}
 FILLERS |= {"method": "health", "revision": 1, "task": {"taskPrompt": "hi"}, "everySeconds": 3600}
 FILLERS |= {"after": 0, "status": "all", "command": "ls", "includeArtifacts": True}
-FILLERS |= {"terminalId": "t"}
 # These make the second user's own session, under the same id, so they come last.
 CREATING = ("session.start", "session.message")
 
@@ -23,9 +22,14 @@ async def possessions(bridge, alice):
     done = await alice.turn(
         script(f"Path('{SECRET}').touch(); say('{SECRET}')"), idempotencyKey="k"
     )
-    asking = script(f"print('{SECRET}', file=sys.stderr); say(ask('{SECRET}'))")
+    asking = script(f"""
+        request("terminal/create", command="sleep", args=["600"])
+        print('{SECRET}', file=sys.stderr); say(ask('{SECRET}'))
+    """)
     running = await alice.turn(asking, wait=False)
+    await alice.decide("allow")
     approval = await alice.pending_approval()
+    [terminal] = {event["terminalId"] for event in await alice.log() if "terminalId" in event}
     schedule = await alice.call(
         "schedule.create", name=SECRET, everySeconds=3600, task={"taskPrompt": SECRET}
     )
@@ -36,6 +40,7 @@ async def possessions(bridge, alice):
         "turnId": running["turnId"],
         "runId": running["turnId"],
         "approvalId": approval["approvalId"],
+        "terminalId": terminal,
         "scheduleId": schedule["scheduleId"],
         "tokenId": token["tokenId"],
         "idempotencyKey": "k",
