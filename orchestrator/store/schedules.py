@@ -103,7 +103,18 @@ _LATEST = (
     .join(schedules, (_s.key == _o.schedule_key) & (_s.last_number == _o.number))
     .where(_s.key.in_(_keys))
 )
+_runs = occurrences.alias("runs").c
+_OLDEST_KEPT_RUN = (
+    select(_runs.number)
+    .where(_runs.schedule_key == bindparam("schedule"), _runs.turn_id.is_not(None))
+    .order_by(_runs.number.desc())
+    .limit(1)
+    .offset(bindparam("newer"))
+    .scalar_subquery()
+)
 _TRIM = occurrences.delete().where(
+    # Skipped times must not push the runs out.
+    _o.turn_id.is_(None) | (_o.number < _OLDEST_KEPT_RUN),
     _of_schedule,
     _o.number <= bindparam("through"),
     ~_open,
@@ -204,9 +215,10 @@ class ScheduleQueries:
         return {row.schedule_key: row for row in found}
 
     def trim(self, rows: Sequence[ScheduleRow], keep: int, keyed_before: float) -> None:
-        """Drop all but the newest `keep` of each, sparing open ones and fresh idempotency keys."""
+        """Keep the newest `keep` entries and `keep` runs, open ones and fresh idempotency keys."""
+        shared = {"newer": keep - 1, "keyed_before": keyed_before}
         cuts = [
-            {"schedule": row.key, "through": row.last_number - keep, "keyed_before": keyed_before}
+            {"schedule": row.key, "through": row.last_number - keep, **shared}
             for row in rows
             if row.last_number > keep
         ]

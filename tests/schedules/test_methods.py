@@ -145,8 +145,9 @@ async def test_history_is_bounded_but_keeps_a_fresh_idempotency_key(start_bridge
     job = await create(await bridge.connect(), clock, cron="@hourly", timezone="UTC")
     await job.call("run", idempotencyKey="k")
     await job.settled()
-    for hours in range(1, 5):
-        await job.reach(START + hours * HOUR)
+    for _ in range(4):
+        await job.call("run")
+        await job.settled()
     assert [entry["number"] for entry in await job.history()] == [1, 4, 5]
     cursor = (await job.call("history", limit=1))["cursor"]
     assert [e["number"] for e in (await job.call("history", cursor=cursor))["occurrences"]] == [
@@ -154,7 +155,8 @@ async def test_history_is_bounded_but_keeps_a_fresh_idempotency_key(start_bridge
         1,
     ]
     await job.reach(START + 2 * DAY)
-    assert [entry["number"] for entry in await job.history()] == [5, 6]
+    # The key is stale by now, and the missed times do not push a run out.
+    assert [entry["number"] for entry in await job.history()] == [4, 5, 6]
 
     await job.call("delete")
     assert stored(bridge, "SELECT job FROM schedules") == [(None,)]
