@@ -47,7 +47,10 @@ def reap(tx: Tx, node_keys: list[int]) -> None:
 def should_claim(session: SessionRow, others: list[NodeRow], *, fit: bool, room: bool) -> bool:
     """Whether a node takes an unclaimed session, given the other live ones. Pure.
 
-    The last node that could be asked takes it even if unfit, so that its turn fails with the cause.
+    If no node is fit, one with room takes it, so that its turn fails with the cause at once.
     """
-    willing = [node for node in others if not node.draining and node.key not in session.declined]
-    return not willing or (fit and (room or not any(node.room > 0 for node in willing)))
+    serving = [node for node in others if not node.draining]
+    willing = [node for node in serving if node.key not in session.declined]
+    if fit:
+        return room or not any(node.room > 0 for node in willing)
+    return not willing and (room or not any(node.room > 0 for node in serving))
